@@ -1,0 +1,178 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scheduler/probe/rule.h"
+#include "scheduler/render/device.h"
+#include "scheduler/time.h"
+#include "scheduler/url/site.h"
+
+namespace prerenderd::config {
+
+// Has no conversion to text, so it cannot reach a log by accident.
+class Secret {
+ public:
+  Secret() = default;
+  explicit Secret(std::string value) : value_(std::move(value)) {}
+  const std::string& reveal() const { return value_; }
+  bool empty() const { return value_.empty(); }
+  bool operator==(const Secret&) const = default;
+
+ private:
+  std::string value_;
+};
+
+struct Bytes {
+  std::size_t count = 0;
+  bool operator==(const Bytes&) const = default;
+};
+
+struct Listen {
+  std::string address;  // numeric
+  std::uint16_t port = 0;
+  bool operator==(const Listen&) const = default;
+};
+
+enum class Role { ingest, probe, render, serve };
+enum class LogFormat { text, json };
+enum class LogLevel { debug, info, warning, error };
+enum class Engine { chromium, http, none };
+enum class ProbeOrder { value, sweep };
+enum class OnMiss { wait, origin };
+enum class Decode { automatic, always, never };
+
+// Defaults, bounds and help are in table.cpp.
+struct Settings {
+  std::string state_dir;
+  std::vector<Role> roles;
+  Duration stop_timeout{};
+
+  struct {
+    LogFormat format{};
+    LogLevel level{};
+  } log;
+
+  struct {
+    Secret url;
+    std::string programs;
+    int connections = 0;
+    int serve_connections = 0;
+  } database;
+
+  Site site;                             // site.origins and [[routes]]
+  std::vector<std::string> api_origins;  // site.api_origins
+  std::string secret_header;             // site.secret_header, in lower case
+  Secret secret;                         // site.secret
+
+  struct {
+    std::vector<std::string> urls;
+    Duration interval{};
+    Duration timeout{};
+    Duration hold{};
+    struct {
+      Duration window{};
+      int max_per_walk = 0;
+    } new_targets;
+  } sitemap;
+
+  struct {
+    Engine engine{};
+    std::string url;
+    Secret token;
+    std::vector<Device> devices;
+    Duration interval{};
+    Duration verified_interval{};
+    int concurrency = 0;
+    Duration timeout{};
+    Duration lease{};
+    double warm_rate = 0;
+    Duration retire_after{};
+    std::string browser;
+    bool sandbox = true;
+    Duration quiet{};
+    std::vector<std::string> block;  // of image, media, font, tracker
+    Bytes asset_cache;
+    struct {
+      int renders = 0;
+      Duration age{};
+      Bytes memory;
+    } recycle;
+  } render;
+
+  struct {
+    Duration interval{};
+    Duration timeout{};
+    double rate_per_second = 0;
+    int concurrency = 0;
+    bool learn = true;
+    ProbeOrder order{};
+    bool dry_run = false;
+    struct {
+      double rate_per_second = 0;
+      int concurrency = 0;
+      int max_pending = 0;
+      int max_per_pass = 0;
+    } trigger;
+    struct {
+      Duration interval{};
+      int count = 0;
+      double threshold = 0;
+      Duration hold_off{};
+    } canary;
+    std::vector<Rule> rules;
+  } probe;
+
+  struct {
+    Listen listen;
+    Secret token;
+    OnMiss on_miss{};
+    Duration wait{};
+    Bytes memory;
+    Decode decode{};
+    Duration origin_timeout{};
+    Duration idle_timeout{};
+    int max_connections = 0;
+    struct {
+      double rate_per_second = 0;
+      int max = 0;
+      Duration expire_after{};
+    } discovered;
+  } serve;
+
+  struct {
+    Listen listen;
+    Secret token;
+  } admin;
+
+  struct Slots {
+    int lookups = 0;
+    int misses = 0;
+  };
+  struct {
+    std::array<Slots, 4> slots;  // crawler, human, operator, worker
+    int max_waiters = 0;
+    Duration timeout{};
+  } admission;
+
+  struct {
+    Duration fast{};
+    Duration idle{};
+  } poll;
+
+  bool has_role(Role role) const;
+  // The routine interval of the page at a normalised URL: its route's, or else render.interval.
+  Duration interval_for(std::string_view url) const;
+  // site.origins, site.api_origins and the origins that rules name.
+  std::vector<std::string> probed_origins() const;
+  // The loop guard, and the secret header if the normalised URL is on one of site.origins.
+  Headers origin_headers(std::string_view url) const;
+};
+
+// Every default, with no origin.
+Settings default_settings();
+
+}  // namespace prerenderd::config

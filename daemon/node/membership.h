@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "http/loop.h"
+#include "scheduler/time.h"
+
+namespace prerenderd {
+
+struct Node;
+
+// The roles that one node of a cluster holds at a time.
+enum class Singleton { ingest, probe };
+
+// The heartbeat: says that this node lives, keeps or takes singleton roles, and reads cluster-wide switches.
+class Membership {
+ public:
+  explicit Membership(Node& node) : node_(node) {}
+
+  // False as soon as the lease row may have lapsed, even if the database cannot be asked. Check it
+  // between steps of long work. Gaining a role wakes its topic.
+  bool leads(Singleton role) const;
+  bool paused() const { return paused_; }
+  bool database_up() const { return database_up_; }
+  int live_nodes() const { return live_nodes_; }
+  // Rules whose canary tripped and whose pass has not ended, with the time of the trip.
+  const std::map<std::string, WallTime>& tripped_rules() const { return tripped_rules_; }
+
+  Task<> beat();
+  Task<> run();
+  // Gives the singleton roles up, so that another node need not wait for them to lapse.
+  Task<> leave();
+
+ private:
+  Node& node_;
+  std::array<Instant, 2> leads_until_{};
+  bool paused_ = false;
+  bool database_up_ = false;
+  bool warned_of_notifications_ = false;
+  int live_nodes_ = 1;
+  std::map<std::string, WallTime> tripped_rules_;
+};
+
+}  // namespace prerenderd

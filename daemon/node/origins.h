@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "http/client.h"
+#include "scheduler/time.h"
+
+namespace prerenderd {
+
+struct Node;
+
+// The parts of an origin's rate limit. The numbers are stored.
+enum class Share {
+  pass = 0,  // four fifths: passes and walks
+  side = 1,  // one fifth: canary, around a render, before serving
+};
+
+// Keeps the whole cluster within probe.rate_per_second for each origin, and heeds its pushback.
+class Origins {
+ public:
+  explicit Origins(Node& node);
+  ~Origins();
+
+  // Waits for a turn. False at once if none can come within `patience`, or when the node is stopping.
+  // Throws what Database::run throws.
+  Task<bool> turn(std::string origin, Share share, Duration patience);
+  // Sends a request whose turn has come, with our user agent and the origin's headers.
+  // `request.url` is normalised. 429, 502, 503, 504 and timeouts slow that origin down.
+  Task<http::Fetched> fetch(http::Fetch request);
+
+ private:
+  struct Origin;
+  Origin& origin(const std::string& name);
+
+  Node& node_;
+  std::map<std::string, std::unique_ptr<Origin>> origins_;
+};
+
+}  // namespace prerenderd

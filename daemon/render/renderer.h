@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "config/settings.h"
+#include "http/loop.h"
+#include "scheduler/render/capture.h"
+
+namespace prerenderd {
+
+struct RenderRequest {
+  std::string url;  // normalised
+  std::vector<Device> devices;
+  std::string wait_for;
+  bool record_requests = false;  // fill Render::seen
+};
+
+// Turns a URL into captures. It knows nothing of leases or storage.
+class Renderer {
+ public:
+  virtual ~Renderer() = default;
+
+  // Ends within render.timeout per device plus a few seconds. Failures are in the result.
+  virtual Task<Render> render(RenderRequest request) = 0;
+  // Fails what is in flight and leaves no child process.
+  virtual Task<> close() = 0;
+};
+
+}  // namespace prerenderd

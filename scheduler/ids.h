@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace prerenderd {
+
+// Ids are hashes, so any node can name a row without asking the database.
+enum class TargetId : std::int64_t {};
+enum class SourceId : std::int64_t {};
+
+// XXH3. Stored rows depend on its values, so it can never change.
+std::int64_t stable_hash(std::string_view bytes);
+
+}  // namespace prerenderd

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace re2 {
+class RE2;
+}
+
+namespace prerenderd {
+
+// An unanchored RE2 expression. Cheap to copy, and safe to share between threads.
+class Pattern {
+ public:
+  // Throws std::invalid_argument with RE2's reason.
+  explicit Pattern(const std::string& expression = "");
+
+  bool matches(std::string_view text) const;
+  // The whole match, then each group.
+  std::optional<std::vector<std::string>> captures(std::string_view text) const;
+  int groups() const;
+  const std::string& expression() const;
+
+ private:
+  std::shared_ptr<const re2::RE2> compiled_;
+};
+
+}  // namespace prerenderd

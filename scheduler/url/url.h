@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace prerenderd {
+
+// The one spelling of an absolute http(s) URL; nothing if it is not one. Keeps every parameter.
+std::optional<std::string> normalize_url(std::string_view url);
+
+// `reference` against `base`, otherwise left as it was written.
+std::optional<std::string> resolve_url(std::string_view base, std::string_view reference);
+
+// Parts of a normalised URL: "https://shop.example:8443", "/p/1", and "/p/1?a=b".
+std::string_view origin_of(std::string_view url);
+std::string_view path_of(std::string_view url);
+std::string_view path_and_query_of(std::string_view url);
+
+// Removes one layer of percent escapes. A lone '%' stays.
+std::string percent_decode(std::string_view text);
+// Escapes all but unreserved characters.
+std::string percent_encode(std::string_view text);
+
+}  // namespace prerenderd
