@@ -28,8 +28,14 @@ struct UrlKey {
   bool operator==(const UrlKey&) const = default;
 };
 
+// Four times what the sitemap protocol allows, and the longest request line that common servers take.
+inline constexpr std::size_t kMaxUrlBytes = 8192;
+
 enum class KeyRefusal { malformed, too_long, foreign_origin, excluded };
+// A phrase for people, such as "the URL is not on one of site.origins".
 std::string_view describe(KeyRefusal refusal);
+// The enumerator's name, for labels and JSON.
+std::string_view name_of(KeyRefusal refusal);
 
 struct Site {
   std::vector<std::string> origins;  // as origin_of() spells them

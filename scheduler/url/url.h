@@ -6,10 +6,12 @@
 
 namespace prerenderd {
 
-// The one spelling of an absolute http(s) URL; nothing if it is not one. Keeps every parameter.
+// The one spelling of an absolute http(s) URL; nothing if it is not one, or holds a user name or a control
+// character. Keeps every parameter, and of fragments only `#!`. The result is printable ASCII.
 std::optional<std::string> normalize_url(std::string_view url);
 
-// `reference` against `base`, otherwise left as it was written.
+// `reference` against `base`, otherwise left as it was written. A reference with a scheme, whichever, needs
+// no base; any other gives nothing unless `base` is absolute.
 std::optional<std::string> resolve_url(std::string_view base, std::string_view reference);
 
 // Parts of a normalised URL: "https://shop.example:8443", "/p/1", and "/p/1?a=b".
