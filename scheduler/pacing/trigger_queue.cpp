@@ -1,0 +1,86 @@
+#include "scheduler/pacing/trigger_queue.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+namespace prerenderd {
+
+void TriggerQueue::set_limits(TriggerLimits limits) {
+  // A wait that a very slow rate began must not outlast that rate.
+  if (last_start_ && limits.rate_per_second != limits_.rate_per_second) {
+    pacer_ = {};
+    pacer_.take(*last_start_, spacing_for(limits.rate_per_second));
+  }
+  limits_ = limits;
+}
+
+TriggerQueue::Submitted TriggerQueue::submit(TargetId target, float demand) {
+  if (const auto held = pending_.find(target); held != pending_.end()) {
+    order_.erase(held->second);
+    held->second.demand = std::max(held->second.demand, demand);
+    order_.insert(held->second);
+    return Submitted::duplicate;
+  }
+  if (depth() >= budget_left()) return Submitted::budget;
+  if (room() == 0) return Submitted::queue_full;
+  const Entry entry{demand > 0 ? demand : 0, arrivals_++, target};  // NaN would break the order
+  order_.insert(entry);
+  pending_.emplace(target, entry);
+  return Submitted::queued;
+}
+
+std::optional<TargetId> TriggerQueue::start(Instant now) {
+  const Entry* first = startable();
+  if (first == nullptr || pacer_.next(now) > now) return std::nullopt;
+  const Entry entry = *first;
+  order_.erase(entry);
+  pending_.erase(entry.target);
+  in_flight_.insert(entry.target);
+  pacer_.take(now, spacing_for(limits_.rate_per_second));
+  last_start_ = now;
+  ++spent_;
+  return entry.target;
+}
+
+std::optional<Instant> TriggerQueue::next_start(Instant now) const {
+  if (startable() == nullptr) return std::nullopt;
+  return pacer_.next(now);
+}
+
+void TriggerQueue::finish(TargetId target) {
+  in_flight_.erase(target);
+}
+
+void TriggerQueue::begin_pass(int already_spent) {
+  spent_ = already_spent;
+}
+
+std::size_t TriggerQueue::abandon() {
+  order_.clear();
+  return std::exchange(pending_, {}).size();
+}
+
+std::size_t TriggerQueue::room() const {
+  const std::size_t limit = std::min<std::size_t>(budget_left(), std::max(limits_.max_pending, 0));
+  return limit - std::min(limit, depth());
+}
+
+bool TriggerQueue::holds(TargetId target) const {
+  return pending_.contains(target) || in_flight_.contains(target);
+}
+
+std::size_t TriggerQueue::budget_left() const {
+  if (limits_.max_per_pass <= 0) return std::numeric_limits<std::size_t>::max();
+  return static_cast<std::size_t>(std::max<std::int64_t>(limits_.max_per_pass - spent_, 0));
+}
+
+const TriggerQueue::Entry* TriggerQueue::startable() const {
+  if (std::cmp_greater_equal(in_flight(), limits_.concurrency) || budget_left() == 0) return nullptr;
+  for (const Entry& entry : order_) {
+    if (!in_flight_.contains(entry.target)) return &entry;
+  }
+  return nullptr;
+}
+
+}  // namespace prerenderd

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scheduler/ids.h"
+#include "scheduler/probe/exchange.h"
+#include "scheduler/probe/fields.h"
+#include "scheduler/probe/rule.h"
+
+namespace prerenderd {
+
+// The first rule that matches the path of a normalised URL, or null.
+const Rule* rule_for(const std::vector<Rule>& rules, std::string_view url);
+
+// Nothing if the rule does not match the page, or what it captured cannot be sent as text.
+std::optional<SourceRequest> request_for(const Rule& rule, std::string_view page_url);
+SourceId source_id(const Rule& rule, const SourceRequest& request);
+
+// Differs whenever an edit may change what is extracted. Rotating a header's secret is no such edit.
+std::int64_t rule_hash(const Rule& rule);
+// Why the rule cannot work, for the operator.
+std::optional<std::string> rule_problem(const Rule& rule);
+
+// Nothing for a failed probe: an undeclared bad status, an unreadable body, or every field missing.
+std::optional<Fields> extract(const Rule& rule, const Answer& answer);
+
+}  // namespace prerenderd
