@@ -25,6 +25,10 @@ struct Answer {
   bool ok() const { return status >= 200 && status < 300; }
   bool gone() const { return status == 404 || status == 410; }
   bool moved() const { return (status == 301 || status == 308) && !location.empty(); }
+  // The value of a page that is gone or moved.
+  std::string status_text() const {
+    return std::to_string(status) + (moved() ? " to " + std::string(location) : "");
+  }
 };
 
 }  // namespace prerenderd

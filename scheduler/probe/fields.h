@@ -20,6 +20,13 @@ inline constexpr std::string_view kOverflowField = "(others)";
 // Holds an answer that is a value by its status alone, such as 410.
 inline constexpr std::string_view kStatusField = "status";
 
+// With U+FFFD in place of what is not UTF-8.
+std::string valid_utf8(std::string_view bytes);
+// Short, printable UTF-8 stays as it is. Anything else becomes a prefix and a hash of the whole.
+std::string shortened(std::string_view bytes, std::size_t limit);
+// Adds to a field that gathers many values in order, in bounded memory.
+void append_value(std::string& values, std::string_view value);
+
 // Brings any bytes within the limits above, as valid UTF-8. What is cut is kept as a hash, so inputs
 // that differ still differ. extract() and learned_fields() have done this already.
 Fields bounded(const Fields& fields);
@@ -38,6 +45,7 @@ struct FieldChange {
   bool operator==(const FieldChange&) const = default;
 };
 
+// kOverflowField cannot be masked, since real changes may share it with the noise.
 std::vector<FieldChange> differences(const Fields& before, const Fields& after,
                                      const std::set<std::string>& masked = {});
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "scheduler/ids.h"
 #include "scheduler/probe/exchange.h"
@@ -11,6 +12,10 @@
 #include "scheduler/time.h"
 
 namespace prerenderd {
+
+// The fields of a document that hold its script and style URLs, which a deploy changes.
+inline constexpr std::string_view kScriptsField = "scripts";
+inline constexpr std::string_view kStylesField = "styles";
 
 // A request that a render made and a probe can repeat.
 struct LearnedSource {
