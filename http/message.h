@@ -18,4 +18,8 @@ inline std::string_view header(const Headers& headers, std::string_view name) {
   return {};
 }
 
+constexpr char lower_case(char c) {
+  return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+}
+
 }  // namespace prerenderd::http
