@@ -23,6 +23,11 @@ double change_rate(ChangeEvidence evidence);
 // From the sum of demand_now() over a source's pages.
 double demand_rate(double faded_requests);
 
+// No source may wait more than four plain passes, and one that is due may still wait for its turn.
+constexpr Seconds longest_spacing(Seconds plain_pass) {
+  return 3.75 * plain_pass;
+}
+
 // The time after which a probe is worth `threshold`, within the two bounds.
 Seconds probe_spacing(double demand, double rate, double threshold, Seconds shortest, Seconds longest);
 
