@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include "scheduler/ascii.h"
 
 namespace prerenderd {
 namespace {
@@ -22,15 +23,6 @@ constexpr std::array kSafe{Safe{"location", false},        Safe{"x-robots-tag", 
 // nginx refuses an upstream answer whose head is over 4 KiB.
 constexpr std::size_t kMaxBytes = 3500;
 
-bool is_control(unsigned char letter) {
-  return (letter < ' ' && letter != '\t') || letter == 0x7f;
-}
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 }  // namespace
 
 Headers safe_headers(const Headers& headers) {
@@ -38,8 +30,10 @@ Headers safe_headers(const Headers& headers) {
   std::size_t bytes = 0;
   for (const Safe& safe : kSafe) {
     for (const auto& [name, raw] : headers) {
-      const auto value = trimmed(raw);
-      if (lower_case(name) != safe.name || value.empty() || std::ranges::any_of(value, is_control)) continue;
+      const auto value = ascii::trim(raw);
+      if (!ascii::same_letters(name, safe.name) || value.empty() ||
+          std::ranges::any_of(value, ascii::is_control))
+        continue;
       const std::size_t size = name.size() + value.size() + 4;
       if (bytes + size > kMaxBytes) continue;
       Headers::value_type header(safe.name, value);
@@ -59,7 +53,7 @@ std::string_view header_value(const Headers& headers, std::string_view name) {
 
 std::string lower_case(std::string_view text) {
   std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : lower) letter = ascii::lower(letter);
   return lower;
 }
 

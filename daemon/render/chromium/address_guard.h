@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/render/chromium/resolver.h"
+#include "http/loop.h"
+#include "metrics/registry.h"
+
+namespace prerenderd::chromium {
+
+// One render's only way to the network: a SOCKS5 proxy on loopback that connects to the configured origins
+// and to public addresses. It looks names up itself and connects to the very address it checked, so no
+// kind of request, redirect or changing DNS answer gets round it. Destroying it cuts every connection.
+class AddressGuard {
+ public:
+  AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, std::vector<std::string> origins,
+               metrics::Counter& refused);
+  ~AddressGuard();
+
+  // As Chromium's proxy setting.
+  std::string proxy() const;
+  // Why the last connection to a configured origin failed, or "". SOCKS cannot tell the browser.
+  const std::string& origin_error() const;
+
+ private:
+  class Proxy;
+  std::shared_ptr<Proxy> proxy_;
+};
+
+}  // namespace prerenderd::chromium

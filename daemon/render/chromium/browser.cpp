@@ -1,0 +1,142 @@
+#include "daemon/render/chromium/browser.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+
+namespace prerenderd::chromium {
+namespace {
+
+constexpr Duration kStartWithin = 30s;
+// Pages run in other processes, so no page can keep the browser from answering this long.
+constexpr Duration kHungAfter = 8s;
+constexpr Duration kLeaveWithin = 2s;
+constexpr Duration kWeighEvery = 2s;
+
+}  // namespace
+
+Browser::Browser(Loop& loop, WorkerPool& pool, metrics::Catalogue& metrics,
+                 const std::filesystem::path& program, std::filesystem::path profile,
+                 std::shared_ptr<const config::Settings> settings)
+    : loop_(loop), pool_(pool), metrics_(metrics), settings_(std::move(settings)) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw std::system_error(errno, std::generic_category(), "socketpair");
+  }
+  const std::unique_ptr<int, void (*)(int*)> theirs(&ends[1], [](int* end) { ::close(*end); });
+  devtools_ = std::make_unique<DevTools>(loop, ends[0], pool);
+  process_.emplace(program, std::move(profile), settings_->render.sandbox, *theirs);
+}
+
+Task<> Browser::run() {
+  TaskGroup supervisor(loop_);
+  supervisor.spawn("browser supervisor", supervise());
+  co_await devtools_->run();
+  const bool crashed = !ended_by_us_;
+  changed_.notify();
+  co_await supervisor.join();
+
+  // Chromium leaves by itself when its pipe closes.
+  const auto words = co_await pool_.run([this] { return process_->stop(kLeaveWithin); });
+  if (crashed) metrics_.browser_restarts("crashed").Increment();
+  if (major_version_.empty()) {
+    start_error_ = "the browser did not start" + (words.empty() ? "" : ": " + words);
+    if (words.find("sandbox") != std::string::npos) {
+      start_error_ += " (allow user namespaces, install chromium-sandbox, or set render.sandbox = false)";
+    }
+    if (crashed) spdlog::error("{}", start_error_);
+  } else if (crashed) {
+    spdlog::warn("the browser crashed, and the next render starts another. Its log ends: {}", words);
+  }
+  changed_.notify();
+}
+
+Task<> Browser::supervise() {
+  const auto born = Clock::now();
+  const auto version = co_await call("Browser.getVersion", Json::object(), born + kStartWithin);
+  if (!version.error.empty()) kill_as_hung();
+  if (devtools_->closed()) co_return;
+  const auto product = version.result.value("product", "/0");
+  major_version_ = std::to_string(std::strtol(product.substr(product.find('/') + 1).c_str(), nullptr, 10));
+  spdlog::debug("started {}", product);
+  changed_.notify();
+
+  const auto& limits = settings_->render.recycle;
+  const auto too_old = limits.age > Duration() ? born + limits.age : Clock::time_point::max();
+  auto next_weighing = born;
+  // It wakes when a render ends, so an idle browser costs nothing here.
+  while (!devtools_->closed()) {
+    const auto seen = changed_.generation();
+    if (Clock::now() >= too_old) retire("age");
+    if (!retired_ && limits.memory.count > 0 && in_flight_ < renders_ && Clock::now() >= next_weighing) {
+      const auto bytes = co_await pool_.run([this] { return process_->memory_bytes(); });
+      if (bytes > limits.memory.count) retire("memory");
+      next_weighing = Clock::now() + kWeighEvery;
+    }
+    if (retired_ && in_flight_ == 0) co_return close();
+    co_await changed_.wait(seen, retired_ ? Clock::time_point::max() : too_old);
+  }
+}
+
+Task<bool> Browser::started(Clock::time_point deadline) {
+  co_await changed_.wait_until([this] { return !major_version_.empty() || !start_error_.empty(); }, deadline);
+  co_return !major_version_.empty() && !devtools_->closed();
+}
+
+void Browser::close() {
+  if (devtools_->closed()) return;
+  ended_by_us_ = true;
+  devtools_->close();
+}
+
+void Browser::begin_render() {
+  ++in_flight_;
+  if (++renders_ == settings_->render.recycle.renders) retire("renders");
+}
+
+void Browser::end_render() {
+  --in_flight_;
+  changed_.notify();
+}
+
+void Browser::retire(std::string_view reason) {
+  if (!takes_renders()) return;
+  retired_ = true;
+  metrics_.browser_restarts(reason).Increment();
+  spdlog::debug("recycling the browser after {} renders: {}", renders_, reason);
+}
+
+void Browser::kill_as_hung() {
+  if (devtools_->closed()) return;
+  metrics_.browser_restarts("hung").Increment();
+  spdlog::warn("the browser does not answer, and is replaced");
+  process_->kill();
+  close();
+}
+
+Task<Reply> Browser::call(std::string_view method, Json params, Clock::time_point deadline) {
+  const auto asked = Clock::now();
+  // Silence is a hang. A browser that is talking is only slow, until even that has gone on too long.
+  const auto hangs_at = [&] {
+    if (major_version_.empty()) return Clock::time_point::max();
+    return std::min(std::max(asked, devtools_->last_heard()) + kHungAfter, asked + 4 * kHungAfter);
+  };
+  struct Answer {
+    std::optional<Reply> reply;
+    Signal arrived;
+  };
+  const auto answer = std::make_shared<Answer>();
+  devtools_->send("", method, params, [answer](Reply reply) {
+    answer->reply = std::move(reply);
+    answer->arrived.notify();
+  });
+  while (!answer->reply && Clock::now() < deadline) {
+    co_await answer->arrived.wait(0, std::min(hangs_at(), deadline));
+    if (!answer->reply && Clock::now() >= hangs_at()) kill_as_hung();
+  }
+  co_return std::move(answer->reply).value_or(Reply{.error = "the browser did not answer in time"});
+}
+
+}  // namespace prerenderd::chromium

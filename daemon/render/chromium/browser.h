@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "config/settings.h"
+#include "daemon/render/chromium/devtools.h"
+#include "daemon/render/chromium/process.h"
+#include "http/loop.h"
+#include "http/worker_pool.h"
+#include "metrics/catalogue.h"
+
+namespace prerenderd::chromium {
+
+// One Chromium from its start to its end, with the reasons to end it.
+class Browser {
+ public:
+  Browser(Loop& loop, WorkerPool& pool, metrics::Catalogue& metrics, const std::filesystem::path& program,
+          std::filesystem::path profile, std::shared_ptr<const config::Settings> settings);
+
+  // Returns once no process is left.
+  Task<> run();
+  // False if it is gone, or not up by the deadline.
+  Task<bool> started(Clock::time_point deadline);
+  // Ends it now, failing its renders.
+  void close();
+
+  bool takes_renders() const { return !retired_ && !devtools_->closed(); }
+  // A retired browser ends when its last render does.
+  void begin_render();
+  void end_render();
+
+  // A call to the browser itself, which answers at once unless it hangs; it is then killed.
+  Task<Reply> call(std::string_view method, Json params, Clock::time_point deadline);
+
+  DevTools& devtools() { return *devtools_; }
+  const std::string& major_version() const { return major_version_; }
+  // Why it never came up, or "".
+  const std::string& start_error() const { return start_error_; }
+
+ private:
+  void retire(std::string_view reason);
+  void kill_as_hung();
+  Task<> supervise();
+
+  Loop& loop_;
+  WorkerPool& pool_;
+  metrics::Catalogue& metrics_;
+  std::shared_ptr<const config::Settings> settings_;
+  std::unique_ptr<DevTools> devtools_;
+  std::optional<Process> process_;
+
+  Signal changed_;
+  std::string major_version_;
+  std::string start_error_;
+  int renders_ = 0;
+  int in_flight_ = 0;
+  bool retired_ = false;
+  bool ended_by_us_ = false;
+};
+
+}  // namespace prerenderd::chromium

@@ -1,0 +1,111 @@
+/**
+ * @typedef {object} Inspected What watch() returns, as far as it is needed here.
+ * @property {(settled: boolean) => object} activity
+ * @property {(element: Element) => Node[]} childrenOf
+ * @property {(element: Element) => ShadowRoot | null} shadowOf
+ * @property {WeakSet<Node>} served
+ */
+
+/**
+ * Describes the page for readiness: see PageState in scheduler/render/readiness.h.
+ * @param {Inspected} watched
+ * @param {string} waitFor A selector, or "".
+ */
+function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
+  const ENOUGH_TEXT = 3000;
+  // Fewer links than this are a menu; more are what the page is about.
+  const MENU_TEXT = 200;
+  const FURNITURE =
+    'script, style, noscript, template, nav, footer, aside, dialog, button, select, ' +
+    'header:not(main *, article *, section *), ' +
+    '[role=navigation], [role=banner], [role=contentinfo], [role=dialog], [role=alertdialog]';
+  const MOUNT = 'main, #app, #root, #__next, #__nuxt, #___gatsby, app-root';
+  const SPINNER =
+    '[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i], ' +
+    '[class*=shimmer i], [class~=loader], [class~=loading]';
+  const LOADING = new RegExp(
+    '^(?:loading|please wait|one moment|just a moment|fetching|chargement|cargando|carregando|caricamento|' +
+      'laden|lädt|wird geladen|ładowanie|laddar|yükleniyor|загрузка|読み込み中|加载中|載入中|로딩 ?중)' +
+      '((?:,? \\p{L}+){0,3})[ .…!]*$',
+    'iu',
+  );
+  const APOLOGY =
+    /\b(?:error|erreur|fehler|went wrong|failed|could ?n.?t|could not|unable to|try again|oops)\b/i;
+
+  const { matches } = Element.prototype;
+  let text = 0;
+  let scriptedText = 0;
+  let linkText = 0;
+  let scriptedLinkText = 0;
+  let placeholder = false;
+  let apologises = false;
+
+  /**
+   * @param {Element} element
+   * @param {boolean} inLink
+   */
+  function measure(element, inLink) {
+    if (matches.call(element, FURNITURE)) return;
+    const style = getComputedStyle(element);
+    if (style.display === 'none') return;
+    const visible = style.visibility === 'visible' && style.opacity !== '0';
+    const children = childrenOf(element);
+    const empty = children.every((child) => child instanceof Comment || child.nodeValue?.trim() === '');
+    placeholder ||= visible && (matches.call(element, SPINNER) || (empty && matches.call(element, MOUNT)));
+    inLink ||= element instanceof HTMLAnchorElement;
+
+    for (const child of children) {
+      if (text > ENOUGH_TEXT) return;
+      if (child instanceof Element) measure(child, inLink);
+      if (!(child instanceof Text)) continue;
+      const words = child.data.trim().replace(/\s+/g, ' ');
+      const loading = LOADING.exec(words);
+      // "Loading ramps" may be the name of a product.
+      if (loading && (!loading[1] || /[.…]$/.test(words) || !(inLink || element instanceof HTMLHeadingElement))) {
+        placeholder ||= visible;
+        continue;
+      }
+      const length = /[\p{L}\p{N}]/u.test(words) ? words.length : 0;
+      const scripted = served.has(child) ? 0 : length;
+      apologises ||= scripted > 0 && APOLOGY.test(words);
+      if (inLink) {
+        linkText += length;
+        scriptedLinkText += scripted;
+      } else {
+        text += length;
+        scriptedText += scripted;
+      }
+    }
+  }
+
+  /**
+   * @param {Document | ShadowRoot} root
+   * @returns {boolean}
+   */
+  function holdsMatch(root) {
+    if (root.querySelector(waitFor)) return true;
+    return [...root.querySelectorAll('*')].map(shadowOf).some((shadow) => shadow && holdsMatch(shadow));
+  }
+
+  const parsed = document.readyState !== 'loading';
+  const loaded = document.readyState === 'complete';
+  if (parsed && document.body) measure(document.body, false);
+  if (linkText >= MENU_TEXT) {
+    text += linkText;
+    scriptedText += scriptedLinkText;
+  }
+  const flag = Reflect.get(window, 'prerenderReady');
+  const status = [...document.querySelectorAll('meta[name=prerender-status-code i]')].pop();
+  return {
+    ...activity(loaded && text > 0),
+    parsed,
+    loaded,
+    readyFlag: typeof flag === 'boolean' ? flag : null,
+    found: waitFor !== '' && holdsMatch(document),
+    declaresStatus: /^\s*[345]\d\d\s*$/.test(status?.getAttribute('content') ?? ''),
+    text,
+    scriptedText,
+    placeholder,
+    apologises,
+  };
+}

@@ -1,0 +1,226 @@
+#include "daemon/render/chromium/interceptor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "daemon/render/chromium/messages.h"
+#include "scheduler/render/directives.h"
+#include "scheduler/render/headers.h"
+#include "scheduler/render/recording.h"
+#include "scheduler/url/url.h"
+
+namespace prerenderd::chromium {
+namespace {
+
+using Kind = RenderFailure::Kind;
+
+// A page may reload itself, as one does that first sets a cookie.
+constexpr int kMaxDocumentLoads = 4;
+constexpr std::size_t kMaxAwaited = 1024;
+
+// A failed image makes many pages swap in a "missing" picture, which would then be stored.
+const std::string& blank_image() {
+  static const std::string reply =
+      canned_reply(200, {{"content-type", "image/svg+xml"}, {"access-control-allow-origin", "*"}},
+                   to_base64(R"(<svg xmlns="http://www.w3.org/2000/svg" width="1" height="1"/>)"));
+  return reply;
+}
+
+}  // namespace
+
+Interceptor::Interceptor(DevTools& devtools, Visit& visit, AssetCache& assets, metrics::Catalogue& metrics)
+    : devtools_(devtools), visit_(visit), assets_(assets), metrics_(metrics) {}
+
+void Interceptor::on_paused(const std::string& session, const Json& event) {
+  Hop hop{.session = session, .id = event.at("requestId")};
+  if (event.contains("responseStatusCode") || event.contains("responseErrorReason")) {
+    auto awaited = awaiting_response_.extract(hop.id);
+    return awaited ? on_response(std::move(awaited.mapped()), event) : proceed(hop);
+  }
+  const Json& request = event.at("request");
+  auto url = normalize_url(request.at("url").get<std::string>());
+  if (!url) return proceed(hop);
+  hop.resource = resource_of(event.value("resourceType", ""));
+  hop.own = visit_.is_own(*url);
+  hop.main_document = hop.resource == Resource::document && event.value("frameId", "") == visit_.main_frame;
+  hop.asked = Clock::now();
+  hop.seen = {.document = hop.main_document,
+              .method = request.at("method"),
+              .url = std::move(*url),
+              .request_headers = headers_of(request.at("headers"))};
+  on_request(std::move(hop), request);
+}
+
+void Interceptor::on_request(Hop hop, const Json& request) {
+  if (hop.main_document && !admit_document(hop, request)) return refuse(hop, "Aborted");
+  if (!hop.main_document && answer_blocked(hop)) return;
+
+  const SeenRequest& seen = hop.seen;
+  const auto origin = origin_of(seen.url);
+  const auto asker = header_value(seen.request_headers, "origin");
+  Headers added;
+  if (visit_.settings.site.has_origin(origin)) added = visit_.settings.origin_headers(seen.url);
+
+  const bool asset = hop.resource == Resource::script || hop.resource == Resource::style;
+  if (asset && assets_.enabled() && seen.method == "GET" &&
+      header_value(seen.request_headers, "authorization").empty()) {
+    hop.asset_key = fmt::format("{} {} {}", name_of(visit_.device), asker, seen.url);
+    const auto found = assets_.find(hop.asset_key, hop.asked);
+    if (found.fresh) return answer(hop, found.asset->reply);
+    if (found.asset && !found.asset->reuse.conditions.empty()) {
+      hop.cached = found.asset;
+      added.insert(added.end(), hop.cached->reuse.conditions.begin(), hop.cached->reuse.conditions.end());
+    }
+  }
+
+  const bool data = hop.resource == Resource::data && hop.own && seen.method != "OPTIONS";
+  bool wanted = hop.main_document || !hop.asset_key.empty() || (data && visit_.record_data);
+  wanted = wanted && (hop.main_document || awaiting_response_.size() < kMaxAwaited);
+  if (data && !wanted) visit_.render.saw_all = false;
+  if (data && wanted) hop.seen.request_body = request_body_of(request);
+
+  Json params{{"requestId", hop.id}, {"interceptResponse", wanted}};
+  if (!added.empty()) {
+    // They hold for this hop alone: after a redirect the browser asks again, without them.
+    Headers headers = seen.request_headers;
+    std::erase_if(headers, [&](const auto& header) { return !header_value(added, header.first).empty(); });
+    headers.insert(headers.end(), added.begin(), added.end());
+    params["headers"] = header_list(headers);
+  }
+  devtools_.send(hop.session, "Fetch.continueRequest", params);
+  if (wanted) awaiting_response_.insert_or_assign(params["requestId"], std::move(hop));
+}
+
+bool Interceptor::admit_document(const Hop& hop, const Json& request) {
+  const bool first = document_loads_++ == 0;
+  if (first) return true;
+  if (hop.seen.method != "GET") {
+    visit_.fail(Kind::rejected, "the page submits a form as it loads");
+  } else if (!same_target(visit_.settings.site, visit_.request.url, hop.seen.url)) {
+    visit_.leave_for(request.value("url", "") + request.value("urlFragment", ""));
+  } else if (document_loads_ > kMaxDocumentLoads) {
+    visit_.fail(Kind::rejected, "the page keeps reloading or redirecting to itself");
+  }
+  visit_.document.reset();
+  visit_.traffic = Traffic(Clock::now());
+  return !visit_.over();
+}
+
+bool Interceptor::answer_blocked(const Hop& hop) {
+  const Block block = block_for(hop.resource, hop.seen.url, hop.own, visit_.settings.render.block);
+  if (block == Block::no) return false;
+  metrics_.browser_blocked(block == Block::type ? "type" : "tracker").Increment();
+  if (hop.resource == Resource::image) {
+    answer(hop, blank_image());
+  } else {
+    refuse(hop, "BlockedByClient");
+  }
+  return true;
+}
+
+void Interceptor::on_response(Hop hop, const Json& event) {
+  if (event.contains("responseErrorReason")) {
+    if (hop.resource == Resource::data) visit_.render.saw_all = false;
+    return proceed(hop);
+  }
+  hop.seen.status = event.at("responseStatusCode");
+  hop.seen.response_headers = headers_of(event.value("responseHeaders", Json::array()));
+  if (hop.main_document) return on_document(std::move(hop));
+  if (!hop.asset_key.empty()) return on_asset(std::move(hop));
+  record(std::move(hop));
+}
+
+void Interceptor::on_document(Hop hop) {
+  const SeenRequest& seen = hop.seen;
+  const Capture head{.status = seen.status, .headers = safe_headers(seen.response_headers)};
+  switch (kind_of_document(seen.status, seen.response_headers)) {
+    case DocumentKind::page:
+      visit_.document = head;
+      visit_.changed.notify();
+      return visit_.request.record_requests ? record(std::move(hop)) : proceed(hop);
+    case DocumentKind::redirect:
+      if (auto redirect = redirect_capture(seen.status, head.headers, seen.url,
+                                           header_value(seen.response_headers, "location"))) {
+        const auto location = header_value(redirect->headers, "location");
+        if (same_target(visit_.settings.site, visit_.request.url, location)) return proceed(hop);
+        visit_.finish(std::move(*redirect));
+      }
+      visit_.fail(Kind::rejected, "the page redirects to an address that is not a web page");
+      break;
+    case DocumentKind::status_only:
+      visit_.finish(head);
+      break;
+    case DocumentKind::not_html:
+      visit_.fail(Kind::not_html,
+                  fmt::format("the origin answered {} {}", seen.status, media_type(seen.response_headers)));
+      break;
+  }
+  if (visit_.request.record_requests && visit_.capture) record_seen(visit_.render, seen);
+  refuse(hop, "Aborted");
+}
+
+void Interceptor::on_asset(Hop hop) {
+  const SeenRequest& seen = hop.seen;
+  if (seen.status == 304 && hop.cached) {
+    assets_.put(hop.asset_key, hop.cached, hop.asked);
+    return answer(hop, hop.cached->reply);
+  }
+  assets_.erase(hop.asset_key);
+  auto reuse = seen.status == 200 ? reuse_of(seen.url, hop.own, seen.response_headers) : std::nullopt;
+  if (!reuse) return proceed(hop);
+  devtools_.send(hop.session, "Fetch.getResponseBody", {{"requestId", hop.id}},
+                 [this, hop, reuse = std::move(*reuse)](const Reply& reply) {
+                   proceed(hop);
+                   if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) return;
+                   const auto& body = reply.result.at("body").get_ref<const std::string&>();
+                   if (body.size() / 4 * 3 > kMaxAssetBytes) return;
+                   auto asset =
+                       std::make_shared<Asset>(canned_reply(200, hop.seen.response_headers, body), reuse);
+                   assets_.put(hop.asset_key, std::move(asset), hop.asked);
+                 });
+}
+
+void Interceptor::record(Hop hop) {
+  const int status = hop.seen.status;
+  if (status == 204 || kind_of_document(status, hop.seen.response_headers) == DocumentKind::redirect) {
+    record_seen(visit_.render, hop.seen);
+    return proceed(hop);
+  }
+  if (!is_recordable(hop.seen.response_headers)) {
+    visit_.render.saw_all = false;
+    return proceed(hop);
+  }
+  if (!hop.main_document) holding_.emplace(hop.id, Clock::now());
+  devtools_.send(hop.session, "Fetch.getResponseBody", {{"requestId", hop.id}},
+                 [this, hop](const Reply& reply) mutable {
+                   holding_.erase(hop.id);
+                   proceed(hop);
+                   if (!reply.error.empty()) {
+                     visit_.render.saw_all = false;
+                     return;
+                   }
+                   hop.seen.response_body = response_body_of(reply.result);
+                   record_seen(visit_.render, std::move(hop.seen));
+                 });
+}
+
+std::optional<Clock::time_point> Interceptor::holding_since() const {
+  const auto oldest = std::ranges::min_element(holding_, {}, [](const auto& entry) { return entry.second; });
+  return oldest == holding_.end() ? std::nullopt : std::optional(oldest->second);
+}
+
+void Interceptor::proceed(const Hop& hop) {
+  devtools_.send(hop.session, "Fetch.continueRequest", {{"requestId", hop.id}});
+}
+
+void Interceptor::refuse(const Hop& hop, std::string_view reason) {
+  devtools_.send(hop.session, "Fetch.failRequest", {{"requestId", hop.id}, {"errorReason", reason}});
+}
+
+void Interceptor::answer(const Hop& hop, std::string_view canned) {
+  devtools_.send_text(hop.session, "Fetch.fulfillRequest",
+                      fmt::format(R"({{"requestId":{},{}}})", to_text(hop.id), canned));
+}
+
+}  // namespace prerenderd::chromium

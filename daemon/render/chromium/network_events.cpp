@@ -1,0 +1,78 @@
+#include "daemon/render/chromium/network_events.h"
+
+#include "daemon/render/chromium/messages.h"
+#include "scheduler/render/recording.h"
+#include "scheduler/url/url.h"
+
+namespace prerenderd::chromium {
+namespace {
+
+void on_request(Visit& visit, const std::string& id, const Json& event) {
+  // What a frame shows is no part of the snapshot.
+  if (event.value("frameId", visit.main_frame) != visit.main_frame) return;
+  const Json& request = event.at("request");
+  auto url = normalize_url(request.at("url").get<std::string>());
+  if (!url) return;
+  const bool own = visit.is_own(*url);
+  const auto type = event.value("type", "");
+  if (type == "EventSource") {
+    visit.traffic.open_channel(Clock::now());
+    if (own) visit.render.saw_all = false;
+  }
+  const Resource resource = resource_of(type);
+  if (resource != Resource::data && resource != Resource::script && resource != Resource::style) return;
+  if (block_for(resource, *url, own, visit.settings.render.block) != Block::no) {
+    return visit.traffic.end(id, Clock::now());
+  }
+  const auto kind = resource == Resource::data     ? Traffic::Kind::data
+                    : resource == Resource::script ? Traffic::Kind::script
+                                                   : Traffic::Kind::style;
+  const auto identity = std::hash<std::string>()(*url + request.value("postData", ""));
+  visit.traffic.begin(id, {.kind = kind, .url = std::move(*url), .own = own, .began = Clock::now()},
+                      identity);
+}
+
+void on_response(Visit& visit, const std::string& id, const Json& response) {
+  const auto found = visit.traffic.pending().find(id);
+  if (found == visit.traffic.pending().end()) return;
+  const Traffic::Request request = found->second;
+  const int status = response.value("status", 0);
+  const auto type = response.value("mimeType", "");
+  const auto now = Clock::now();
+  if (request.kind == Traffic::Kind::data && !request.own && visit.request.record_requests) {
+    record_other_origin(visit.render, origin_of(request.url), status, type);
+  }
+  visit.traffic.answer(id, status, now);
+  if (type == "text/event-stream") {
+    visit.traffic.end(id, now);
+    visit.traffic.open_channel(now);
+  } else if (request.kind == Traffic::Kind::script && type == "text/html" && status == 200) {
+    // A single-page site answers for a chunk that a deploy removed with its shell.
+    visit.traffic.fail(id, "it is HTML", now);
+  }
+}
+
+}  // namespace
+
+void on_network_event(Visit& visit, const std::string& method, const Json& event) {
+  const auto id = event.value("requestId", "");
+  if (method == "Network.requestWillBeSent") {
+    on_request(visit, id, event);
+  } else if (method == "Network.responseReceived") {
+    on_response(visit, id, event.at("response"));
+  } else if (method == "Network.loadingFinished") {
+    visit.traffic.end(id, Clock::now());
+  } else if (method == "Network.loadingFailed") {
+    if (event.value("canceled", false)) return visit.traffic.end(id, Clock::now());
+    const auto cause = event.contains("corsErrorStatus") ? "refused by CORS" : event.value("errorText", "");
+    visit.traffic.fail(id, cause == "net::ERR_SOCKS_CONNECTION_FAILED" ? "no connection" : cause,
+                       Clock::now());
+  } else if (method == "Network.webSocketCreated") {
+    visit.traffic.open_channel(Clock::now());
+    // ws://host is the origin http://host.
+    const auto url = normalize_url("http" + event.value("url", "ws").substr(2));
+    if (url && visit.is_own(*url)) visit.render.saw_all = false;
+  }
+}
+
+}  // namespace prerenderd::chromium

@@ -1,0 +1,163 @@
+#include "daemon/render/chromium/process.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+#include <thread>
+#include <vector>
+
+#include "scheduler/time.h"
+
+namespace prerenderd::chromium {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kBrowsers[] = {"chromium-headless-shell", "chrome-headless-shell", "chromium",
+                                     "chromium-browser",        "google-chrome-stable",  "google-chrome"};
+
+// The kernel tells only our direct child that we died, and a distribution's `chromium` is a script that
+// would not pass it on. This shell leads the group and takes all of it along, however the browser or we end.
+constexpr const char* kGroupLeader = R"(trap 'kill -9 0' TERM; "$@" & exec 3<&- 4>&-; wait $!; kill -9 0)";
+
+constexpr const char* kFlags[] = {
+    "--headless",
+    "--remote-debugging-pipe",
+    "--no-startup-window",
+    "--no-first-run",
+    "--enable-logging=stderr",
+    "--log-level=3",  // fatal errors only, or pages could fill the disk through their console
+
+    // The browser itself has no network: it resolves no name, not even its proxy's. Each render's context
+    // gets an AddressGuard as its proxy, and UDP, which would go round that, is off.
+    "--proxy-server=socks5://nowhere.invalid:1",
+    "--proxy-bypass-list=<-loopback>",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--disable-breakpad",
+    "--disable-crash-reporter",
+    "--no-pings",
+
+    "--disable-extensions",
+    "--disable-default-apps",
+    "--disable-component-extensions-with-background-pages",
+    "--password-store=basic",
+    "--block-new-web-contents",
+    "--mute-audio",
+    "--hide-scrollbars",
+    "--disable-gpu",
+    "--disable-dev-shm-usage",  // containers give it 64 MiB
+    "--disable-background-timer-throttling",
+    "--disable-backgrounding-occluded-windows",
+    "--disable-renderer-backgrounding",
+
+    // One process for a render, frames included. It holds no one's session that a frame could steal.
+    "--disable-site-isolation-trials",
+    ("--disable-features=IsolateSandboxedIframes,SpareRendererForSitePerProcess,BackForwardCache,"
+     "RenderDocument,"
+     "PaintHolding,Prerender2,MediaRouter,OptimizationHints,Translate,HttpsUpgrades,"
+     "WebRtcHideLocalIpsWithMdns,"
+     "LocalNetworkAccessChecks"),
+};
+
+// The folders under /proc of a group's processes that have not ended.
+std::vector<fs::path> members_of(pid_t group) {
+  std::vector<fs::path> members;
+  for (const auto& entry : fs::directory_iterator("/proc")) {
+    const auto id = static_cast<pid_t>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+    if (id <= 0 || getpgid(id) != group) continue;
+    std::size_t pages = 0;
+    if (std::ifstream(entry.path() / "statm") >> pages; pages > 0) members.push_back(entry.path());
+  }
+  return members;
+}
+
+std::string last_words(const fs::path& log) {
+  std::ifstream lines(log);
+  std::string last;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.find("FATAL") != std::string::npos || line.find("No usable sandbox") != std::string::npos) {
+      return line.substr(0, 400);
+    }
+    if (!line.empty()) last = line.substr(0, 400);
+  }
+  return last;
+}
+
+}  // namespace
+
+fs::path find_browser(const std::string& setting) {
+  if (!setting.empty()) {
+    if (const auto program = storage::find_program(setting)) return fs::absolute(*program);
+    throw std::runtime_error(fmt::format("render.browser: there is no program \"{}\"", setting));
+  }
+  for (const char* name : kBrowsers) {
+    if (const auto program = storage::find_program(name)) return fs::absolute(*program);
+  }
+  throw std::runtime_error(
+      "no browser found on PATH. Install one (`apt install chromium-headless-shell`, or any Chromium or "
+      "Chrome), "
+      "or set render.browser to its path");
+}
+
+Process::Process(const fs::path& program, fs::path profile, bool sandbox, int socket)
+    : profile_(std::move(profile)) {
+  fs::create_directories(profile_);
+  fs::permissions(profile_, fs::perms::owner_all);
+  const std::unique_ptr<FILE, int (*)(FILE*)> log(std::fopen((profile_ / "log").c_str(), "we"), std::fclose);
+  if (!log) throw std::system_error(errno, std::generic_category(), profile_.string());
+
+  storage::Command command{.arguments = {"/bin/sh", "-c", kGroupLeader, "prerenderd-browser", program},
+                           .descriptors = {{2, fileno(log.get())}, {3, socket}, {4, socket}},
+                           .signal_on_parent_death = SIGTERM};
+  command.arguments.insert(command.arguments.end(), std::begin(kFlags), std::end(kFlags));
+  command.arguments.push_back("--user-data-dir=" + profile_.string());
+  // Chromium refuses to start as root with its sandbox.
+  if (!sandbox || geteuid() == 0) command.arguments.emplace_back("--no-sandbox");
+  group_ = child_.emplace(command).id();
+}
+
+std::size_t Process::memory_bytes() const {
+  std::size_t pages = 0;
+  for (const auto& member : members_of(group_)) {
+    std::size_t size = 0;
+    std::size_t resident = 0;
+    std::size_t from_files = 0;
+    if (std::ifstream(member / "statm") >> size >> resident >> from_files) pages += resident - from_files;
+  }
+  return pages * getpagesize();
+}
+
+void Process::kill() const {
+  child_->signal_group(SIGKILL);
+}
+
+std::string Process::stop(std::chrono::milliseconds grace) {
+  child_->wait(grace);
+  kill();
+  const auto give_up = std::chrono::steady_clock::now() + 5s;
+  while (!members_of(group_).empty() && std::chrono::steady_clock::now() < give_up) {
+    std::this_thread::sleep_for(5ms);
+  }
+  child_.reset();
+  // As process 1 of a container we inherit the group's orphans.
+  while (waitpid(-group_, nullptr, 0) > 0) {
+  }
+  auto words = last_words(profile_ / "log");
+  std::error_code left_for_next_start;
+  fs::remove_all(profile_, left_for_next_start);
+  return words;
+}
+
+}  // namespace prerenderd::chromium

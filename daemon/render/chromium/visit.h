@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/settings.h"
+#include "daemon/render/renderer.h"
+#include "http/loop.h"
+#include "scheduler/render/capture.h"
+#include "scheduler/render/traffic.h"
+
+namespace prerenderd::chromium {
+
+// One page on one device: what the parts that watch it share.
+struct Visit {
+  const config::Settings& settings;
+  const RenderRequest& request;
+  Device device;
+  Clock::time_point deadline;
+  bool record_data;
+  Render& render;  // takes the requests that were seen
+
+  std::vector<std::string> origins = settings.probed_origins();
+  Clock::time_point began = Clock::now();
+  Traffic traffic{began};
+  std::string main_frame;
+  std::optional<Capture> document;  // the status and headers of the page's own answer
+
+  // The first of these to be set ends the visit.
+  std::optional<Capture> capture;
+  std::optional<RenderFailure> failure;
+  Signal changed;
+
+  bool over() const { return capture || failure; }
+  void finish(Capture result);
+  void fail(RenderFailure::Kind kind, std::string reason);
+  // The page left for `location`, by a script or a refresh.
+  void leave_for(std::string_view location);
+  bool is_own(std::string_view normalised_url) const;
+};
+
+}  // namespace prerenderd::chromium

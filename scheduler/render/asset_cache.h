@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "scheduler/render/capture.h"
+#include "scheduler/time.h"
+
+namespace prerenderd {
+
+inline constexpr std::size_t kMaxAssetBytes = 8UL << 20;
+
+// On what terms a script or style sheet may be used again.
+struct Reuse {
+  Duration fresh_for{};  // without asking the origin
+  Headers conditions;    // to ask with after that
+};
+
+// Nothing if a 200 answer with these headers must not be shared between renders.
+std::optional<Reuse> reuse_of(std::string_view url, bool own, const Headers& response);
+
+struct Asset {
+  std::string reply;  // the whole answer, in the form the browser takes it
+  Reuse reuse;
+};
+
+// Scripts and style sheets, the only state that renders share. The least recently used go first.
+class AssetCache {
+ public:
+  struct Found {
+    std::shared_ptr<const Asset> asset;
+    bool fresh = false;
+  };
+
+  void resize(std::size_t max_bytes);
+  bool enabled() const { return max_bytes_ > 0; }
+  std::size_t bytes() const { return bytes_; }
+
+  Found find(const std::string& key, Instant now);
+  // `asked` is when the origin was asked for it, or last confirmed it.
+  void put(const std::string& key, std::shared_ptr<const Asset> asset, Instant asked);
+  void erase(const std::string& key);
+
+ private:
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const Asset> asset;
+    Instant asked;
+    std::size_t bytes;
+  };
+
+  std::list<Entry> by_use_;
+  std::unordered_map<std::string, std::list<Entry>::iterator> by_key_;
+  std::size_t bytes_ = 0;
+  std::size_t max_bytes_ = 0;
+};
+
+}  // namespace prerenderd

@@ -1,0 +1,53 @@
+#include "scheduler/render/recording.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "scheduler/render/directives.h"
+#include "scheduler/render/headers.h"
+
+namespace prerenderd {
+namespace {
+
+constexpr std::size_t kMaxOtherOrigins = 8;
+constexpr std::array kStreams{"event-stream", "ndjson", "jsonl",    "json-seq", "stream+json",
+                              "multipart/",   "grpc",   "connect+", "video/",   "audio/"};
+
+}  // namespace
+
+bool is_recordable(const Headers& response) {
+  const auto type = media_type(response);
+  const auto declared = header_value(response, "content-length");
+  std::size_t length = 0;
+  std::from_chars(declared.data(), declared.data() + declared.size(), length);
+  return length <= kMaxSourceBytes && std::ranges::none_of(kStreams, [&](const char* word) {
+           return type.find(word) != std::string::npos;
+         });
+}
+
+void record_seen(Render& render, SeenRequest request) {
+  const bool known = std::ranges::any_of(render.seen, [&](const SeenRequest& seen) {
+    return seen.document == request.document && seen.url == request.url && seen.method == request.method &&
+           seen.request_body == request.request_body;
+  });
+  if (known) return;
+  if (render.seen.size() >= kMaxSourcesPerPage ||
+      std::max(request.response_body.size(), request.request_body.size()) > kMaxSourceBytes) {
+    render.saw_all = false;
+  } else {
+    render.seen.push_back(std::move(request));
+  }
+}
+
+void record_other_origin(Render& render, std::string_view origin, int status, std::string_view media_type) {
+  const bool data =
+      media_type.ends_with("json") || media_type.ends_with("xml") || media_type.starts_with("text/");
+  auto& origins = render.other_data_origins;
+  if (status == 200 && data && origins.size() < kMaxOtherOrigins &&
+      std::ranges::find(origins, origin) == origins.end()) {
+    origins.emplace_back(origin);
+  }
+}
+
+}  // namespace prerenderd

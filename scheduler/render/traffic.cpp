@@ -1,0 +1,65 @@
+#include "scheduler/render/traffic.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace prerenderd {
+namespace {
+
+constexpr std::size_t kMaxTracked = 4096;
+// Two components often ask for the same thing. A third time is a poll.
+constexpr int kAsksBeforePoll = 2;
+
+}  // namespace
+
+void Traffic::begin(const std::string& id, Request request, std::size_t identity) {
+  if (pending_.size() >= kMaxTracked) return;
+  if (times_asked_.size() >= kMaxTracked) times_asked_.clear();
+  request.repeated = ++times_asked_[identity] > kAsksBeforePoll;
+  if (!request.repeated) last_activity_ = request.began;
+  pending_.insert_or_assign(id, std::move(request));
+}
+
+void Traffic::answer(const std::string& id, int status, Instant now) {
+  const auto found = pending_.find(id);
+  if (found == pending_.end()) return;
+  const Request& request = found->second;
+  if (status >= 400) {
+    note_failure(request, fmt::format("answered {}", status), status >= 500 || status == 429);
+  } else if (request.kind == Kind::data && status != 204) {
+    got_data_ = true;
+  }
+  // The browser reports no end for a body that the page does not read.
+  if (status >= 400 || status == 204) end(id, now);
+}
+
+void Traffic::end(const std::string& id, Instant now) {
+  const auto ended = pending_.extract(id);
+  if (ended && !ended.mapped().repeated) last_activity_ = now;
+}
+
+void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
+  if (const auto found = pending_.find(id); found != pending_.end()) {
+    note_failure(found->second, fmt::format("failed ({})", why), true);
+  }
+  end(id, now);
+}
+
+void Traffic::open_channel(Instant now) {
+  if (!std::exchange(has_channel_, true)) last_activity_ = now;
+}
+
+void Traffic::note_failure(const Request& request, std::string_view why, bool passing) {
+  if (request.kind == Kind::style) return;
+  if (failure_ && std::pair(failure_->own, failure_->passing) >= std::pair(request.own, passing)) return;
+  failure_ = {
+      .what = fmt::format("{} {}", for_reason(request.url), why), .own = request.own, .passing = passing};
+}
+
+std::string for_reason(std::string_view url) {
+  return std::string(url.substr(0, std::min<std::size_t>(url.find_first_of("?#"), 200)));
+}
+
+}  // namespace prerenderd

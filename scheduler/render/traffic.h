@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "scheduler/time.h"
+
+namespace prerenderd {
+
+// The requests of one page that can still change what it shows.
+class Traffic {
+ public:
+  enum class Kind { data, script, style };
+  struct Request {
+    Kind kind = Kind::data;
+    std::string url;
+    bool own = false;  // to a configured origin
+    Instant began;
+    bool repeated = false;
+  };
+  struct Failure {
+    std::string what;
+    bool own = false;
+    bool passing = false;  // no answer, 429 or 5xx: it says nothing about the page
+  };
+
+  explicit Traffic(Instant now) : last_activity_(now) {}
+
+  // `identity` is the same for requests that ask the same thing, as the rounds of a poll do.
+  void begin(const std::string& id, Request request, std::size_t identity);
+  void answer(const std::string& id, int status, Instant now);
+  void end(const std::string& id, Instant now);
+  void fail(const std::string& id, std::string_view why, Instant now);
+  // A WebSocket, event stream or worker: it has no end to wait for, but may yet bring content.
+  void open_channel(Instant now);
+
+  const std::unordered_map<std::string, Request>& pending() const { return pending_; }
+  Instant last_activity() const { return last_activity_; }
+  bool has_channel() const { return has_channel_; }
+  bool got_data() const { return got_data_; }
+  // The gravest failure of a script or data request.
+  const std::optional<Failure>& failure() const { return failure_; }
+
+ private:
+  void note_failure(const Request& request, std::string_view why, bool passing);
+
+  std::unordered_map<std::string, Request> pending_;
+  std::unordered_map<std::size_t, int> times_asked_;
+  Instant last_activity_;
+  bool has_channel_ = false;
+  bool got_data_ = false;
+  std::optional<Failure> failure_;
+};
+
+// A URL as it may appear in a reason: without its query, which can hold a key, and short.
+std::string for_reason(std::string_view url);
+
+}  // namespace prerenderd
