@@ -33,11 +33,13 @@ find_package(Threads REQUIRED)
 find_package(Boost 1.81 CONFIG REQUIRED COMPONENTS url)
 find_package(nlohmann_json REQUIRED)
 find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(TEXT REQUIRED IMPORTED_TARGET libxml-2.0 re2 libxxhash zlib libidn2)
 pkg_check_modules(PQXX REQUIRED IMPORTED_TARGET libpqxx libpq)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
+pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET libsystemd)
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 
 # Makes PATH available as a string literal through `#include "embedded/PATH.inc"`.
@@ -77,8 +79,8 @@ folder_library(scheduler PUBLIC fmt::fmt nlohmann_json::nlohmann_json PRIVATE Bo
 folder_library(config PUBLIC scheduler PRIVATE PkgConfig::TOML)
 folder_library(metrics PUBLIC ${PROMETHEUS_CORE})
 folder_library(storage PUBLIC scheduler Threads::Threads PRIVATE PkgConfig::PQXX)
-folder_library(http PUBLIC metrics Boost::headers spdlog::spdlog Threads::Threads PRIVATE PkgConfig::CURL)
-folder_library(daemon PUBLIC config storage http)
+folder_library(http PUBLIC metrics Boost::headers spdlog::spdlog Threads::Threads PRIVATE PkgConfig::CURL ZLIB::ZLIB)
+folder_library(daemon PUBLIC config storage http PRIVATE PkgConfig::SYSTEMD)
 
 set(STANDARD_HEADERS <algorithm> <chrono> <filesystem> <functional> <map> <memory> <optional> <string>
     <unordered_map> <variant> <vector> <fmt/format.h>)
@@ -89,6 +91,7 @@ target_precompile_headers(daemon PRIVATE ${STANDARD_HEADERS} ${LOOP_HEADERS})
 
 file(GLOB commands CONFIGURE_DEPENDS cmd/*.cpp)
 add_executable(prerenderd ${commands})
+target_include_directories(prerenderd PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(prerenderd PRIVATE daemon)
 target_precompile_headers(prerenderd PRIVATE ${STANDARD_HEADERS} ${LOOP_HEADERS})
 

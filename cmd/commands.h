@@ -4,19 +4,24 @@
 #include <string>
 #include <vector>
 
-#include "config/settings.h"
+#include "config/load.h"
 
 // Each command returns the exit status. What one throws is printed, and the status is 1.
 namespace prerenderd {
+
+// Wrong arguments or settings.
+inline constexpr int kExitUsage = 2;
 
 // Where settings come from, besides the environment.
 struct SettingsOptions {
   std::string site_url;
   std::string config_file;
   std::vector<std::string> overrides;
+  bool needs_site = true;
 };
 
-// Prints every error and gives nothing if there is one; the exit status is then 2.
+config::Loaded load_settings(const SettingsOptions& options);
+// Prints every error, and gives nothing if there is one.
 std::optional<config::Settings> load_or_report(const SettingsOptions& options);
 
 int run_command(const SettingsOptions& options);

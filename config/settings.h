@@ -38,6 +38,7 @@ struct Listen {
 };
 
 enum class Role { ingest, probe, render, serve };
+inline constexpr std::array<std::string_view, 4> kRoleNames{"ingest", "probe", "render", "serve"};
 enum class LogFormat { text, json };
 enum class LogLevel { debug, info, warning, error };
 enum class Engine { chromium, http, none };
@@ -168,7 +169,7 @@ struct Settings {
   Duration interval_for(std::string_view url) const;
   // site.origins, site.api_origins and the origins that rules name.
   std::vector<std::string> probed_origins() const;
-  // The loop guard, and the secret header if the normalised URL is on one of site.origins.
+  // The loop guard and the secret header for a normalised URL on site.origins; for any other, none.
   Headers origin_headers(std::string_view url) const;
 };
 

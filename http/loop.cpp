@@ -1,13 +1,12 @@
 #include "http/loop.h"
 
-#include <spdlog/spdlog.h>
-
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <spdlog/spdlog.h>
 
 namespace prerenderd {
 
@@ -80,6 +79,11 @@ void Loop::post(std::function<void()> work) {
 void Loop::stop() {
   stopping_ = true;
   stopped_.notify();
+  for (Signal* signal : hooked_) signal->notify();
+}
+
+Loop::StopHook Loop::notify_on_stop(Signal& signal) {
+  return {nullptr, [this, place = hooked_.insert(hooked_.end(), &signal)](void*) { hooked_.erase(place); }};
 }
 
 Task<bool> Loop::sleep_until(Clock::time_point deadline) {

@@ -55,13 +55,17 @@ class Loop {
   // Stays true once stop() was called. Roles then take no more work.
   bool stopping() const { return stopping_; }
   void stop();
+  // stop() notifies `signal` for as long as the hook is kept.
+  using StopHook = std::shared_ptr<void>;
+  [[nodiscard]] StopHook notify_on_stop(Signal& signal);
   // False, and early, when stopping.
   Task<bool> sleep_until(Clock::time_point deadline);
   Task<bool> sleep(Clock::duration span) { return sleep_until(Clock::now() + span); }
 
  private:
-  std::unique_ptr<boost::asio::io_context> io_;
   Signal stopped_;
+  std::list<Signal*> hooked_;
+  std::unique_ptr<boost::asio::io_context> io_;  // its end destroys coroutines that use the above
   bool stopping_ = false;
 };
 

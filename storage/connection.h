@@ -87,6 +87,7 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
   ~Connection();
 
+  void open();
   Rows query(std::string_view sql, std::initializer_list<Param> params = {});
   // Several statements, with no parameters.
   void script(std::string_view sql);

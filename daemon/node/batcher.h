@@ -34,8 +34,10 @@ class Flusher {
   std::string_view name_;
   Duration interval_;
   std::uint64_t added_ = 0;
+  std::uint64_t taken_ = 0;
   std::uint64_t stored_ = 0;
   bool demanded_ = false;
+  bool flushing_ = false;
   bool failing_ = false;
   Signal work_;
   Signal flushed_;
@@ -62,6 +64,7 @@ class Batcher : public Flusher {
     Jobs jobs = batch_.take();
     try {
       co_await store_(jobs);
+      batch_.stored();
     } catch (...) {
       batch_.restore(std::move(jobs));
       throw;

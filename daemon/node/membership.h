@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <array>
 #include <map>
 #include <string>
 
@@ -38,6 +38,7 @@ class Membership {
   std::array<Instant, 2> leads_until_{};
   bool paused_ = false;
   bool database_up_ = false;
+  bool warned_of_database_ = false;
   bool warned_of_notifications_ = false;
   int live_nodes_ = 1;
   std::map<std::string, WallTime> tripped_rules_;

@@ -18,6 +18,10 @@ enum class Share {
   side = 1,  // one fifth: canary, around a render, before serving
 };
 
+constexpr double share_of_rate(Share share) {
+  return share == Share::pass ? 0.8 : 0.2;
+}
+
 // Keeps the whole cluster within probe.rate_per_second for each origin, and heeds its pushback.
 class Origins {
  public:
@@ -26,7 +30,7 @@ class Origins {
 
   // Waits for a turn. False at once if none can come within `patience`, or when the node is stopping.
   // Throws what Database::run throws.
-  Task<bool> turn(std::string origin, Share share, Duration patience);
+  Task<bool> turn(std::string name, Share share, Duration patience);
   // Sends a request whose turn has come, with our user agent and the origin's headers.
   // `request.url` is normalised. 429, 502, 503, 504 and timeouts slow that origin down.
   Task<http::Fetched> fetch(http::Fetch request);

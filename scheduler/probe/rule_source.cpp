@@ -106,12 +106,7 @@ std::optional<SourceRequest> json_request(const Rule& rule, const Groups& groups
   const auto body =
       has_json_body(rule) ? fill(rule.body, groups, as_json) : fill(rule.body, groups, as_parameter);
   if (!url || !body) return std::nullopt;
-  SourceRequest request{rule.method, *url, *body, rule.headers};
-  if (!body->empty() && header_value(rule.headers, "content-type").empty()) {
-    request.headers.emplace_back(
-        "content-type", has_json_body(rule) ? "application/json" : "application/x-www-form-urlencoded");
-  }
-  return request;
+  return SourceRequest{rule.method, *url, *body, rule_headers(rule)};
 }
 
 std::optional<std::string> request_problem(const Rule& rule) {
@@ -144,6 +139,15 @@ std::optional<SourceRequest> request_for(const Rule& rule, std::string_view page
   if (!groups) return std::nullopt;
   if (rule.source == Rule::Source::json) return json_request(rule, *groups);
   return SourceRequest{"GET", *page, "", rule.headers};
+}
+
+Headers rule_headers(const Rule& rule) {
+  Headers headers = rule.headers;
+  if (!rule.body.empty() && header_value(headers, "content-type").empty()) {
+    headers.emplace_back("content-type",
+                         has_json_body(rule) ? "application/json" : "application/x-www-form-urlencoded");
+  }
+  return headers;
 }
 
 SourceId source_id(const Rule& rule, const SourceRequest& request) {

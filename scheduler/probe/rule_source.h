@@ -18,6 +18,8 @@ const Rule* rule_for(const std::vector<Rule>& rules, std::string_view url);
 
 // Nothing if the rule does not match the page, or what it captured cannot be sent as text.
 std::optional<SourceRequest> request_for(const Rule& rule, std::string_view page_url);
+// The rule's own, and a content type for its body.
+Headers rule_headers(const Rule& rule);
 SourceId source_id(const Rule& rule, const SourceRequest& request);
 
 // Differs whenever an edit may change what is extracted. Rotating a header's secret is no such edit.

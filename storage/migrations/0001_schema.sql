@@ -8,13 +8,16 @@ CREATE TABLE targets (
   rendered_from       timestamptz,                        -- when the stored render's lease was taken
   rendered_at         timestamptz,
   detected_at         timestamptz,                        -- the oldest change that no snapshot shows yet
+  backlog_at          timestamptz,                        -- when it came to need a trigger
   asked_at            timestamptz,                        -- the last crawler request
   unlisted_at         timestamptz,                        -- or when it was created, if never listed
   gone_since          timestamptz,                        -- answering 404 or 410, or not HTML
   failed_at           timestamptz,
   lastmod             bigint,                             -- seconds since 1970, as the sitemap says
+  route               bigint,                             -- hash of its route, as of the last render
   interval_s          integer NOT NULL DEFAULT 0,         -- 0 until the first render ends
-  priority            real NOT NULL DEFAULT 0,            -- 0 routine; 1 + demand changed; 1e9 awaited
+  routine_s           integer NOT NULL DEFAULT 0,         -- what interval_s is while not verified
+  priority            real NOT NULL DEFAULT 0,            -- 0 routine; 1 + demand changed; 5e8 discovered; 1e9 awaited
   backlog_rank        real,                               -- set while it needs a trigger: its demand
   demand              real NOT NULL DEFAULT 0,            -- requests, faded as of asked_at
   generation          integer NOT NULL DEFAULT 0,         -- advances with each detection
@@ -24,7 +27,9 @@ CREATE TABLE targets (
   attempts            smallint NOT NULL DEFAULT 0,        -- leases since the last good result
   listed              boolean NOT NULL,
   requeue             boolean NOT NULL DEFAULT false,     -- made due during a lease that cannot cover it
-  verified            boolean NOT NULL DEFAULT false,     -- every input is probed and tied to the render
+  probed_before       boolean NOT NULL DEFAULT false,     -- its rule's source, just before the last lease
+  tied                boolean NOT NULL DEFAULT false,     -- its baselines are all that the render read
+  verified            boolean NOT NULL DEFAULT false,     -- tied, and every source is probed with success
   not_html            boolean NOT NULL DEFAULT false,
   url                 text COLLATE "C" NOT NULL,
   failure             text
@@ -35,14 +40,19 @@ CREATE INDEX targets_due ON targets (interval_s, due_at);
 CREATE INDEX targets_priority ON targets (priority DESC, due_at) WHERE priority > 0;
 CREATE INDEX targets_backlog ON targets (backlog_rank DESC) WHERE backlog_rank IS NOT NULL;
 CREATE INDEX targets_unlisted ON targets (unlisted_at) WHERE NOT listed;
+CREATE INDEX targets_failed ON targets (failed_at) WHERE failed_at IS NOT NULL;
 
 -- Demand fades by 1/e in a week, so a steady page settles at its requests per week.
 CREATE FUNCTION demand_now(demand real, asked_at timestamptz) RETURNS real LANGUAGE sql STABLE
 RETURN coalesce(demand * exp(-least(date_part('epoch', now() - asked_at) / 604800, 20)), 0);
 
+CREATE FUNCTION rfc3339(moment timestamptz) RETURNS text LANGUAGE sql STABLE
+RETURN to_char(moment AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"');
+
 CREATE TABLE snapshots (
   target_id   bigint NOT NULL REFERENCES targets ON DELETE CASCADE,
   etag        bigint NOT NULL,                            -- hash of status, headers and HTML
+  text_hash   bigint NOT NULL DEFAULT 0,                  -- hash of status and visible text
   stored_at   timestamptz NOT NULL DEFAULT now(),
   html_bytes  integer NOT NULL,
   text_bytes  integer NOT NULL,                           -- visible text, to notice a sharp shrink
@@ -91,9 +101,10 @@ CREATE TABLE singletons (
 INSERT INTO singletons (role) VALUES ('ingest'), ('probe');
 
 -- Nodes reserve stretches of an origin's request time here, which makes its rate limit cluster-wide.
-CREATE TABLE origin_shares (
+CREATE UNLOGGED TABLE origin_shares (
   origin  text NOT NULL,
   share   smallint NOT NULL,
+  rate    double precision NOT NULL,                      -- that free_at was reckoned with
   free_at timestamptz NOT NULL,
   PRIMARY KEY (origin, share)
 );
@@ -104,3 +115,11 @@ CREATE TABLE cluster (
   listings bigint NOT NULL DEFAULT 0                      -- advances when a walk creates targets
 );
 INSERT INTO cluster DEFAULT VALUES;
+
+-- Counts of the whole cluster, the latest of each minute, for a day.
+CREATE TABLE census (
+  minute   timestamptz PRIMARY KEY,
+  taken_at timestamptz NOT NULL,
+  cost     interval NOT NULL,
+  counts   jsonb NOT NULL
+);

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "config/value.h"
+
+// The settings that are lists of tables: [[routes]] and [[probe.rules]].
+namespace prerenderd::config {
+
+using Complain = std::function<void(const std::string& key, int line, const std::string& problem)>;
+
+// Each throws Unfit if the value is no list at all, and complains of everything else.
+std::vector<Route> read_routes(const Value& list, const Complain& complain);
+std::vector<Rule> read_rules(const Value& list, const Complain& complain);
+
+}  // namespace prerenderd::config

@@ -1,0 +1,152 @@
+#include <charconv>
+
+#include "daemon/admin/routes.h"
+#include "scheduler/gzip.h"
+#include "scheduler/url/url.h"
+#include "storage/cluster.h"
+#include "storage/invalidations.h"
+#include "storage/reports.h"
+#include "storage/walk_status.h"
+
+namespace prerenderd::admin {
+namespace {
+
+using http::Gate;
+using http::Response;
+using nlohmann::json;
+using storage::Connection;
+
+constexpr std::size_t kMaxRefreshUrls = 10'000;
+
+template <class Work>
+auto query(Call& call, Work work) -> Task<std::invoke_result_t<Work&, Connection&>> {
+  const auto slot = co_await call.enter(Gate::lookups);
+  co_return co_await call.services.node.database.run(std::move(work));
+}
+
+Task<Response> status(Call& call) {
+  json report = co_await query(call, [](Connection& db) {
+    json all = storage::cluster_report(db);
+    all.update(storage::take_census(db, 0ms));
+    all["walk"] = storage::walk_status(db);
+    return all;
+  });
+  report["version"] = PRERENDERD_VERSION;
+  report["origins"] = call.services.node.settings->site.origins;
+  co_return json_response(200, report);
+}
+
+Task<Response> history(Call& call) {
+  co_return json_response(200, {{"history", co_await query(call, storage::census_history)}});
+}
+
+// A URL that cannot be a target is as unknown as any other.
+UrlKey asked_key(const Call& call) {
+  const std::string url = call.parameter("url");
+  try {
+    return call.key(url);
+  } catch (const Refusal& refusal) {
+    throw Refusal(normalize_url(url) ? 404 : 400,
+                  url.empty() ? "the parameter url is required" : refusal.what());
+  }
+}
+
+Task<Response> target(Call& call) {
+  const UrlKey key = asked_key(call);
+  const json report = co_await query(call, [&](Connection& db) { return storage::target_report(db, key); });
+  if (report.is_null())
+    throw Refusal(404, key.url + " is not a target: no sitemap lists it, and nobody has asked for it");
+  co_return json_response(200, report);
+}
+
+Task<Response> snapshot(Call& call) {
+  const UrlKey key = asked_key(call);
+  const std::string name = call.parameter("device");
+  const auto device = name.empty() ? call.services.node.settings->render.devices.front() : device_named(name);
+  if (!device) throw Refusal(400, "device must be desktop, mobile or tablet");
+  co_return co_await query(call, [&](Connection& db) {
+    const auto body = storage::snapshot_body(db, key, *device);
+    if (!body) return json_response(404, {{"error", key.url + " has no snapshot for that device"}});
+    return json_response(200, {{"url", key.url},
+                               {"device", name_of(*device)},
+                               {"html", gunzip(*body, kMaxSnapshotBytes).value_or("")}});
+  });
+}
+
+Task<Response> refresh(Call& call) {
+  std::vector<UrlKey> keys;
+  for (const json& url : list_member(call.body, "urls", kMaxRefreshUrls)) {
+    if (!url.is_string()) throw Refusal(400, "\"urls\" must hold strings");
+    keys.push_back(call.key(url.get_ref<const std::string&>()));
+  }
+  const std::size_t count = keys.size();
+  const auto slot = co_await call.enter(Gate::misses);
+  if (!co_await call.services.refresher.refresh(std::move(keys)))
+    throw Refusal(503, "the refresh could not be stored; try again");
+  co_return json_response(202, {{"accepted", count}});
+}
+
+Task<Response> walk(Call& call) {
+  co_await query(call, storage::request_walk);
+  call.services.node.wakeups.announce(Topic::ingest);
+  co_return json_response(202, json::object());
+}
+
+Task<Response> invalidate(Call& call) {
+  Node& node = call.services.node;
+  const Site& site = node.settings->site;
+  const std::string given = text_member(call.body, "prefix");
+  const auto prefix =
+      normalize_url(given.starts_with('/') && site.origins.size() == 1 ? site.origins[0] + given : given);
+  if (!prefix || !site.has_origin(origin_of(*prefix)))
+    throw Refusal(400, "\"prefix\" must be a URL on one of site.origins");
+  const json no = false;
+  const bool withhold = member(call.body, "withhold", &json::is_boolean, &no).get<bool>();
+
+  const auto id =
+      co_await query(call, [&](Connection& db) { return storage::invalidate(db, *prefix, withhold); });
+  if (!id)
+    throw Refusal(409, fmt::format("{} invalidations are in force; undo some, or refresh single URLs",
+                                   storage::kMaxInvalidations));
+  node.all_pages_changed();
+  node.wakeups.announce(Topic::trigger);
+  co_return json_response(201, {{"id", *id}, {"prefix", *prefix}});
+}
+
+Task<Response> undo_invalidation(Call& call) {
+  std::int64_t id = 0;
+  const bool numeric = std::from_chars(call.id.begin(), call.id.end(), id).ptr == call.id.end();
+  if (!numeric || !co_await query(call, [&](Connection& db) { return storage::undo_invalidation(db, id); })) {
+    throw Refusal(404, "there is no such invalidation");
+  }
+  call.services.node.all_pages_changed();
+  co_return json_response(200, {{"id", id}});
+}
+
+Task<Response> set_paused(Call& call, bool paused) {
+  Node& node = call.services.node;
+  co_await query(call, [&](Connection& db) { storage::set_paused(db, paused); });
+  co_await node.membership.beat();
+  node.wakeups.announce(Topic::cluster);
+  co_return json_response(200, {{"paused", paused}});
+}
+
+}  // namespace
+
+std::span<const ApiRoute> operator_routes() {
+  static constexpr std::array kRoutes{
+      ApiRoute{"GET", "/v1/status", status},
+      ApiRoute{"GET", "/v1/history", history},
+      ApiRoute{"GET", "/v1/targets", target},
+      ApiRoute{"GET", "/v1/snapshots", snapshot},
+      ApiRoute{"POST", "/v1/refresh", refresh},
+      ApiRoute{"POST", "/v1/sitemaps/walk", walk},
+      ApiRoute{"POST", "/v1/invalidations", invalidate},
+      ApiRoute{"DELETE", "/v1/invalidations/{id}", undo_invalidation},
+      ApiRoute{"POST", "/v1/pause", [](Call& call) { return set_paused(call, true); }},
+      ApiRoute{"POST", "/v1/resume", [](Call& call) { return set_paused(call, false); }},
+  };
+  return kRoutes;
+}
+
+}  // namespace prerenderd::admin

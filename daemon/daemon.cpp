@@ -1,0 +1,133 @@
+#include "daemon/daemon.h"
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/database_server.h"
+#include "daemon/logging.h"
+#include "daemon/roles.h"
+#include "storage/state_lock.h"
+
+namespace prerenderd {
+namespace {
+
+// Every connection is a descriptor, and the usual soft limit is 1024.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_max, 1 << 20);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Start, signals and stop.
+class Daemon {
+ public:
+  explicit Daemon(const std::function<config::Loaded()>& reload)
+      : load_(reload), signals_(loop_.io(), SIGTERM, SIGINT, SIGHUP), server_(loop_), chores_(loop_) {}
+
+  int run(config::Settings settings) {
+    await_signal();
+    loop_.run(live(std::move(settings)));
+    return status_;
+  }
+
+ private:
+  Task<> live(config::Settings settings) {
+    try {
+      lock_.emplace(settings.state_dir);
+      const std::string url = co_await server_.open(settings);
+      node_.emplace(loop_, metrics_, std::move(settings), url);
+      roles_.emplace(*node_);
+    } catch (const std::exception& error) {
+      spdlog::error("cannot start: {}", error.what());
+      status_ = 1;
+    }
+    if (roles_ && !loop_.stopping()) co_await work();
+    co_await server_.close();
+  }
+
+  Task<> work() {
+    node_->wakeups.start();
+    co_await node_->membership.beat();
+    chores_.spawn("heartbeat", node_->membership.run());
+    chores_.spawn("private cluster", server_.supervise());
+    roles_->start();
+    spdlog::info("{}", roles_->greeting());
+    sd_notify(0, "READY=1");
+
+    // The watchdog is fed from the loop, so a stuck loop gets the daemon restarted.
+    for (Instant due = Clock::now() + 1s; co_await loop_.sleep_until(due); due = Clock::now() + 1s) {
+      metrics_.event_loop_lag_seconds.Observe(Seconds(Clock::now() - due).count());
+      sd_notify(0, "WATCHDOG=1");
+    }
+
+    spdlog::info("stopping");
+    sd_notify(0, "STOPPING=1");
+    if (!co_await roles_->finish()) {
+      // Only a database call that hangs gets here. Its thread cannot be joined, and nothing is lost by
+      // leaving.
+      spdlog::error("some work would not end; leaving without it");
+      co_await server_.close();
+      stop_logging();
+      std::_Exit(1);
+    }
+    co_await chores_.join();
+    chores_.spawn("leaving the cluster", node_->membership.leave());
+    co_await chores_.join();
+    co_await node_->wakeups.stop();
+  }
+
+  void await_signal() {
+    signals_.async_wait([this](const boost::system::error_code& error, int number) {
+      if (error) return;
+      if (number != SIGHUP) {
+        loop_.stop();
+      } else if (roles_ && !loop_.stopping()) {
+        chores_.spawn("reload", reload());
+      }
+      await_signal();
+    });
+  }
+
+  Task<> reload() {
+    config::Loaded loaded = co_await node_->cpu.run(std::cref(load_));
+    for (const std::string& error : loaded.errors) spdlog::error("the old settings stay: {}", error);
+    if (loaded.errors.empty()) {
+      for (const std::string& key : config::keep_fixed(loaded.settings, *node_->settings)) {
+        spdlog::warn("{} changes only with a restart", key);
+      }
+      set_log_level(loaded.settings.log.level);
+      node_->settings = std::make_shared<const config::Settings>(std::move(loaded.settings));
+      node_->wakeups.wake_all();
+      spdlog::info("the settings were reloaded");
+    }
+    metrics_.reloads(loaded.errors.empty() ? "done" : "failed").Increment();
+  }
+
+  const std::function<config::Loaded()>& load_;
+  Loop loop_;
+  boost::asio::signal_set signals_;
+  metrics::Catalogue metrics_;
+  std::optional<storage::StateLock> lock_;
+  DatabaseServer server_;
+  std::optional<Node> node_;
+  std::optional<Roles> roles_;
+  TaskGroup chores_;
+  int status_ = 0;
+};
+
+}  // namespace
+
+int run_daemon(config::Settings settings, const std::function<config::Loaded()>& reload) {
+  raise_descriptor_limit();
+  start_logging(settings.log.format);
+  set_log_level(settings.log.level);
+  const int status = Daemon(reload).run(std::move(settings));
+  stop_logging();
+  return status;
+}
+
+}  // namespace prerenderd

@@ -1,0 +1,62 @@
+#include "daemon/probe/canary.h"
+
+#include <spdlog/spdlog.h>
+
+#include "daemon/probe/rule_feed.h"
+#include "scheduler/probe/canary.h"
+#include "storage/canaries.h"
+
+namespace prerenderd {
+
+bool Canary::leading() const {
+  return !node_.loop.stopping() && node_.membership.leads(Singleton::probe);
+}
+
+Task<> Canary::run() {
+  Signal& news = node_.wakeups.signal(Topic::probe);
+  while (!node_.loop.stopping()) {
+    const auto seen = news.generation();
+    const auto settings = node_.settings;
+    Instant next = Clock::now() + 1min;
+    for (const Rule& rule : settings->probe.rules) {
+      if (!leading() || settings->probe.canary.interval == 0ms) break;
+      Duration wait = settings->poll.idle;
+      try {
+        wait = co_await check(rule.name);
+      } catch (const std::runtime_error& error) {
+        if (node_.membership.database_up()) spdlog::warn("canary: {}", error.what());
+      }
+      next = std::min(next, Clock::now() + wait);
+    }
+    if (!node_.loop.stopping()) co_await news.wait(seen, next);
+  }
+}
+
+Task<Duration> Canary::check(std::string rule) {
+  const auto settings = node_.settings;
+  const auto& canary = settings->probe.canary;
+  const auto state =
+      co_await node_.database.run([&](storage::Connection& db) { return storage::read_canary(db, rule); });
+  if (state.since_probe < canary.interval) co_return canary.interval - state.since_probe;
+
+  const auto tally = std::make_shared<Tally>();
+  RuleFeed sample(node_, rule, {.count = static_cast<std::size_t>(canary.count), .tally = tally});
+  if (!co_await run_pass(node_, prober_, sample, Share::side, [this] { return leading(); }))
+    co_return settings->poll.idle;
+
+  const bool tripped =
+      !settings->probe.dry_run &&
+      canary_trips(tally->compared, tally->changed, canary.threshold, state.since_trip, canary.hold_off);
+  co_await node_.database.run([&](storage::Connection& db) { storage::note_canary(db, rule, tripped); });
+  if (tripped) {
+    spdlog::warn("the canary of the rule {} tripped: {} of {} sources changed, so all of them are probed now",
+                 rule, tally->changed, tally->compared);
+    co_await node_.membership.beat();
+    node_.metrics.canary_trips.Increment();
+    node_.wakeups.announce(Topic::cluster);
+    node_.wakeups.signal(Topic::probe).notify();
+  }
+  co_return canary.interval;
+}
+
+}  // namespace prerenderd

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "daemon/node/poller.h"
+#include "daemon/probe/drain.h"
+#include "daemon/probe/prober.h"
+
+namespace prerenderd {
+
+// Runs passes, on the node that holds the probe role.
+class Sweep : public Role {
+ public:
+  Sweep(Node& node, Prober& prober, Drain& drain) : node_(node), prober_(prober), drain_(drain) {}
+  Task<> run() override;
+
+ private:
+  bool leading() const;
+  Task<Polled> poll();
+  Task<> bind(std::int64_t rules_hash, std::int64_t listings);
+  Task<> clear_doubt(std::string rule);
+  Task<Polled> sweep(storage::SweepState state);
+
+  Node& node_;
+  Prober& prober_;
+  Drain& drain_;
+  Instant budget_renewed_at_ = Clock::now();
+};
+
+}  // namespace prerenderd

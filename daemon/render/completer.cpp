@@ -1,0 +1,168 @@
+#include "daemon/render/completer.h"
+
+#include <spdlog/spdlog.h>
+
+#include "scheduler/probe/rule_source.h"
+#include "scheduler/text.h"
+
+namespace prerenderd {
+namespace {
+
+constexpr Duration kPatience = 30s;
+constexpr std::size_t kMaxAfterProbes = 1000;
+constexpr std::size_t kMaxMentionedOrigins = 20;
+
+// Heavy: compresses the captures and reads the sources.
+storage::Result prepare(const config::Settings& settings, std::span<const std::string> probed_origins,
+                        const Finished& finished, WallTime now) {
+  const std::string& url = finished.lease.url;
+  storage::Result result{.lease = finished.lease.token,
+                         .routine_interval = settings.interval_for(url),
+                         .route = route_name(settings.site, url)};
+  auto made = make_snapshots(finished.render, settings.render.devices);
+  if (auto* failure = std::get_if<RenderFailure>(&made)) {
+    result.failure = {failure->kind, one_line(failure->reason)};
+    return result;
+  }
+  result.snapshots = std::move(std::get<std::vector<Snapshot>>(made));
+
+  PageSources sources;
+  if (auto source = rule_source(settings.probe.rules, url)) {
+    sources = sources_by_rule(*rule_for(settings.probe.rules, url), std::move(*source), finished.render.seen);
+  } else if (settings.probe.learn && settings.probe.interval > 0ms) {
+    sources = learned_sources(finished.render, probed_origins, now);
+  }
+  result.sources = std::move(sources.sightings);
+  result.tied = sources.tied && watches_sources(settings);
+  return result;
+}
+
+}  // namespace
+
+Completer::Completer(Node& node, Prober& prober, Lessor& lessor)
+    : node_(node),
+      prober_(prober),
+      lessor_(lessor),
+      vetter_(node, prober),
+      batch_(node, "results", 20'000, 0ms, [this](const auto& jobs) { return store(jobs); }),
+      after_probes_(node.loop) {}
+
+Task<> Completer::run() {
+  co_await batch_.run();
+  co_await after_probes_.join();
+  co_await vetter_.join();
+}
+
+Task<std::optional<std::vector<storage::Verdict>>> Completer::complete(std::vector<Finished> finished) {
+  const auto settings = node_.settings;
+  const auto entries = co_await node_.cpu.run([&] {
+    const auto origins = settings->probed_origins();
+    std::vector<std::shared_ptr<Entry>> prepared;
+    prepared.reserve(finished.size());
+    for (const Finished& one : finished) {
+      prepared.push_back(
+          std::make_shared<Entry>(Entry{prepare(*settings, origins, one, wall_now()), one.lease.url}));
+    }
+    return prepared;
+  });
+  for (const Finished& one : finished) mention_other_origins(one.render);
+  finished.clear();
+
+  for (const auto& entry : entries) {
+    if (entry->result.sources.empty()) continue;
+    PageSources sources{std::move(entry->result.sources), entry->result.tied};
+    co_await vetter_.vet(sources);
+    entry->result.sources = std::move(sources.sightings);
+    entry->result.tied = sources.tied;
+  }
+  const Instant deadline = Clock::now() + kPatience;
+  for (const auto& entry : entries) {
+    entry->expires_at = deadline;
+    if (!batch_.add(++arrivals_, {entry})) co_return std::nullopt;
+  }
+  if (!co_await batch_.flush(deadline)) co_return std::nullopt;
+  std::vector<storage::Verdict> verdicts;
+  verdicts.reserve(entries.size());
+  for (const auto& entry : entries) verdicts.push_back(entry->verdict);
+  co_return verdicts;
+}
+
+Task<> Completer::store(const Batcher<std::uint64_t, Pending>::Jobs& jobs) {
+  // A result that could not be stored in time is dropped; its lease runs out and is offered again.
+  std::vector<Entry*> entries;
+  std::vector<const storage::Result*> results;
+  for (const auto& job : jobs) {
+    if (job.payload.entry->expires_at < Clock::now()) continue;
+    entries.push_back(job.payload.entry.get());
+    results.push_back(&entries.back()->result);
+  }
+  if (results.empty()) co_return;
+  const storage::ResultOptions options{node_.settings->render.verified_interval,
+                                       node_.settings->probe.dry_run};
+  auto stored = co_await node_.database.run(
+      [&](storage::Connection& db) { return storage::store_results(db, results, options); });
+
+  node_.pages_changed(stored.targets);
+  prober_.publish(stored.spread);
+  if (stored.due_again) node_.wakeups.announce(Topic::render);
+  if (stored.backlog_grew) node_.wakeups.announce(Topic::trigger);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    entries[i]->verdict = std::move(stored.verdicts[i]);
+    report(*entries[i]);
+  }
+}
+
+void Completer::report(const Entry& entry) {
+  const auto& [result, url, expires_at, verdict] = entry;
+  auto& metrics = node_.metrics;
+  if (!verdict.outcome) return metrics.lease_results_refused.Increment();
+
+  constexpr std::array<std::string_view, 4> kOutcomes{"stored", "unchanged", "rejected", "failed"};
+  const std::string_view outcome = kOutcomes.at(static_cast<std::size_t>(*verdict.outcome));
+  if (!result.failure || result.failure->kind != RenderFailure::Kind::failed) {
+    lessor_.note_result(result.failure && result.failure->kind == RenderFailure::Kind::origin_down);
+  }
+  metrics.renders(outcome).Increment();
+  metrics.renders_saved.Increment(verdict.renders_saved);
+  if (verdict.since_detection)
+    metrics.detection_to_snapshot_seconds.Observe(Seconds(*verdict.since_detection).count());
+  if (verdict.missed_change) {
+    metrics.missed_changes.Increment();
+    spdlog::info("{} changed with no probe seeing it, so {} keeps the routine interval", url, result.route);
+    node_.wakeups.announce(Topic::trigger);
+  }
+  if (!verdict.reason.empty())
+    return spdlog::warn("the render of {} {}: {}", url, outcome == "failed" ? "failed" : "was rejected",
+                        verdict.reason);
+  spdlog::debug("rendered {}: {}", url, outcome);
+
+  if (result.sources.size() != 1 || !result.sources[0].source.rule || !watches_sources(*node_.settings))
+    return;
+  const Sighting& sighting = result.sources[0];
+  lessor_.note_rule(*sighting.source.rule, sighting.seen.has_value());
+  if (sighting.seen || node_.loop.stopping()) return;
+  if (after_probes_.size() >= kMaxAfterProbes) return metrics.probes_skipped.Increment();
+  after_probes_.spawn("probe", probe_after(result.lease.target, sighting.source, verdict.probed_before));
+}
+
+// Without a probe before it, this one cannot verify the page, but it still catches a value that has moved.
+Task<> Completer::probe_after(TargetId target, SourceIdentity source, bool probed_before) {
+  if (!co_await prober_.probe_aside(std::move(source), probed_before ? 10s : 500ms) || !probed_before)
+    co_return;
+  if (!co_await prober_.flush()) co_return;
+  const Duration interval = node_.settings->render.verified_interval;
+  node_.pages_changed(co_await node_.database.run(
+      [&](storage::Connection& db) { return storage::tie_targets(db, {&target, 1}, interval); }));
+}
+
+void Completer::mention_other_origins(const Render& render) {
+  if (!node_.settings->probe.learn) return;
+  for (const std::string& origin : render.other_data_origins) {
+    if (mentioned_origins_.size() >= kMaxMentionedOrigins || !mentioned_origins_.insert(origin).second)
+      continue;
+    spdlog::warn("pages read data from {}, which is not probed: if it is yours, add it to site.api_origins",
+                 origin);
+  }
+}
+
+}  // namespace prerenderd

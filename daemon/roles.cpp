@@ -1,0 +1,118 @@
+#include "daemon/roles.h"
+
+#include <spdlog/spdlog.h>
+
+#include "daemon/admin/admin.h"
+#include "daemon/ingest/ingest.h"
+#include "daemon/janitor.h"
+#include "daemon/probe/canary.h"
+#include "daemon/probe/doubts.h"
+#include "daemon/probe/sweep.h"
+#include "daemon/render/chromium/chromium.h"
+#include "daemon/render/http_renderer.h"
+#include "daemon/render/render_role.h"
+#include "daemon/serve/serve.h"
+
+namespace prerenderd {
+namespace {
+
+http::AdmissionLimits admission_limits(const config::Settings& settings) {
+  http::AdmissionLimits limits{.max_waiters = settings.admission.max_waiters,
+                               .timeout = settings.admission.timeout};
+  for (std::size_t i = 0; i < limits.slots.size(); ++i) {
+    limits.slots.at(i) = {settings.admission.slots.at(i).lookups, settings.admission.slots.at(i).misses};
+  }
+  return limits;
+}
+
+std::unique_ptr<Renderer> make_renderer(Node& node) {
+  if (node.settings->render.engine == config::Engine::http) return make_http_renderer(node);
+  return make_chromium_renderer(node.loop, node.metrics, [&node] { return node.settings; });
+}
+
+std::string url_of(const config::Listen& listen, std::uint16_t port) {
+  const bool six = listen.address.find(':') != std::string::npos;
+  return fmt::format("http://{}:{}", six ? "[" + listen.address + "]" : listen.address, port);
+}
+
+}  // namespace
+
+// Every node has these: its admin API takes refreshes and results whatever its roles.
+struct Roles::Parts {
+  explicit Parts(Node& node)
+      : admission(node.metrics, admission_limits(*node.settings)),
+        refresher(node),
+        prober(node),
+        doubts(node, prober),
+        lessor(node, prober),
+        completer(node, prober, lessor),
+        janitor(node),
+        admin({node, admission, refresher, lessor, completer}),
+        all{&refresher, &prober, &completer, &janitor, &admin} {}
+
+  template <class Part>
+  Part& add(std::unique_ptr<Part> part) {
+    Part& added = *part;
+    all.push_back(&added);
+    optional.push_back(std::move(part));
+    return added;
+  }
+
+  http::Admission admission;
+  Refresher refresher;
+  Prober prober;
+  Doubts doubts;
+  Lessor lessor;
+  Completer completer;
+  Janitor janitor;
+  admin::Admin admin;
+  std::vector<Role*> all;
+  std::vector<std::unique_ptr<Role>> optional;
+  Serve* serve = nullptr;
+};
+
+Roles::Roles(Node& node) : node_(node), parts_(std::make_unique<Parts>(node)), running_(node.loop) {
+  const config::Settings& settings = *node.settings;
+  Parts& parts = *parts_;
+  if (settings.has_role(config::Role::serve)) {
+    parts.serve = &parts.add(make_serve(node, parts.admission, parts.refresher, parts.doubts));
+  }
+  if (settings.has_role(config::Role::ingest)) parts.add(make_ingest(node));
+  if (settings.has_role(config::Role::probe)) {
+    Drain& drain = parts.add(std::make_unique<Drain>(node, parts.prober));
+    parts.add(std::make_unique<Sweep>(node, parts.prober, drain));
+    parts.add(std::make_unique<Canary>(node, parts.prober));
+  }
+  if (settings.has_role(config::Role::render) && settings.render.engine != config::Engine::none) {
+    parts.add(std::make_unique<RenderRole>(node, parts.lessor, parts.completer, make_renderer(node)));
+  }
+}
+
+Roles::~Roles() = default;
+
+void Roles::start() {
+  for (Role* role : parts_->all) running_.spawn("a role ended", role->run());
+}
+
+std::string Roles::greeting() const {
+  const config::Settings& settings = *node_.settings;
+  const std::string admin = url_of(settings.admin.listen, parts_->admin.port());
+  const std::string head = "prerenderd " PRERENDERD_VERSION " is ready:";
+  if (parts_->serve == nullptr)
+    return fmt::format("{} admin on {} - try: curl {}/readyz", head, admin, admin);
+  const std::string serve = url_of(settings.serve.listen, parts_->serve->port());
+  return fmt::format("{} crawlers on {} and admin on {} - try: curl {}{}/{}/", head, serve, admin,
+                     settings.serve.token.empty() ? "" : "-H 'X-Prerender-Token: ...' ", serve,
+                     settings.site.origins.front());
+}
+
+Task<bool> Roles::finish() {
+  node_.wakeups.wake_all();
+  if (co_await running_.drain_to(0, Clock::now() + node_.settings->stop_timeout)) co_return true;
+  spdlog::warn("stop_timeout has passed, so the work in flight is cut short");
+  node_.client.abort();
+  for (Role* role : parts_->all) running_.spawn("a role would not stop", role->abort());
+  co_return co_await running_.drain_to(0, Clock::now() + 5s);
+}
+
+}  // namespace prerenderd

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "scheduler/ids.h"
+#include "scheduler/probe/exchange.h"
+#include "scheduler/probe/fields.h"
+#include "scheduler/probe/value_order.h"
+#include "scheduler/time.h"
+
+// What a probe or a render does to a source.
+namespace prerenderd {
+
+using FieldNames = std::set<std::string>;
+
+// is_verifiable() in the schema has the same two numbers.
+inline constexpr int kFailuresUntilUnverified = 3;
+inline constexpr int kRendersUntilNoisy = 3;
+
+// What a source is, which never changes.
+struct SourceIdentity {
+  SourceId id{};
+  SourceRequest request;
+  std::optional<std::string> rule;
+  std::optional<std::string> shape;
+};
+
+// One answer of a source.
+struct Reading {
+  Fields fields;
+  std::int64_t rule_hash = 0;
+  bool withholds = false;
+  std::string etag;
+  std::string last_modified;
+};
+
+struct SourceState {
+  SourceId id{};
+  std::optional<std::int64_t> shape_id;
+  std::optional<std::int64_t> fingerprint;
+  Reading last;  // its fields are loaded only where they are needed
+  int version = 0;
+  int failures = 0;
+  int noisy_renders = 0;
+  std::optional<WallTime> probed_at;
+  std::optional<WallTime> changed_at;
+  std::optional<WallTime> noisy_until;
+  ChangeEvidence evidence;
+  Fields streaks;
+  Fields unprobed;
+
+  // To be written.
+  bool rewritten = false;  // last.fields
+  bool spread = false;     // its targets must hear of a change, or of its health
+  std::optional<std::vector<FieldChange>> change;
+  std::optional<WallTime> due_at;
+  std::optional<std::string> url;
+};
+
+enum class ProbeOutcome { seeded, unchanged, changed, rebaselined, failed };
+std::string_view name_of(ProbeOutcome outcome);
+
+struct Probe {
+  enum class Result { failed, not_modified, read };
+  Result result = Result::failed;
+  Reading reading;
+  WallTime sent_at{};
+};
+
+ProbeOutcome apply_probe(SourceState& source, const Probe& probe, const FieldNames& masked, bool dry_run,
+                         WallTime now);
+
+// The fields that have differed on so many probes in a row that it counts as evidence of noise.
+// One night on which every product's stock moves is no such evidence.
+FieldNames restless_fields(const SourceState& source);
+
+struct Sighted {
+  bool behind = false;  // the source moved on during the render, so the snapshot is outdated already
+  FieldNames differed;  // unmasked fields in which the render's answer was news
+};
+
+// `seen` is null if the render did not show what the source answered.
+Sighted apply_sighting(SourceState& source, const Reading* seen, const FieldNames& masked, WallTime leased_at,
+                       WallTime now);
+
+// After a render whose snapshot changed or not, and for which `moved` fields of the source had changed.
+// Gives the fields to mask.
+FieldNames judge_noise(SourceState& source, const FieldNames& moved, const FieldNames& suspects,
+                       bool snapshot_changed, WallTime now);
+
+}  // namespace prerenderd

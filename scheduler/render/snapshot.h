@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "scheduler/render/capture.h"
+#include "scheduler/time.h"
+
+// Which captures become snapshots, and when a failed target is tried again.
+namespace prerenderd {
+
+// What is compared between a stored snapshot and a new one.
+struct SnapshotFacts {
+  Device device = Device::desktop;
+  int status = 200;
+  std::int64_t etag = 0;
+  std::int64_t text_hash = 0;
+  int text_bytes = 0;
+  std::optional<int> shrunk_to;
+};
+
+struct Snapshot {
+  SnapshotFacts facts;
+  std::string headers;  // "name: value\r\n" lines
+  std::size_t html_bytes = 0;
+  std::string body;  // gzip; empty if the HTML is
+};
+
+// One snapshot for each of `devices`, or why the render must not be stored. Compresses, so it is heavy.
+std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& render,
+                                                                  std::span<const Device> devices);
+
+// True if the page lost most of its text, and the render before this one did not show the same.
+bool shrank_unconfirmed(const SnapshotFacts& stored, const SnapshotFacts& fresh);
+
+// `attempts` counts the one that failed. An outage of the origin is no fault of the page, so its pages
+// come back within minutes.
+Duration retry_delay(int attempts, RenderFailure::Kind kind, Duration routine_interval);
+
+}  // namespace prerenderd

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "storage/connection.h"
+
+namespace prerenderd::storage {
+
+// Every lookup reads them all, so their number is bounded.
+inline constexpr int kMaxInvalidations = 1000;
+
+// The new row's id, or nothing if kMaxInvalidations are still in force.
+std::optional<std::int64_t> invalidate(Connection& connection, const std::string& prefix, bool withhold);
+// False if there is no such invalidation.
+bool undo_invalidation(Connection& connection, std::int64_t id);
+
+// Hands some more of an invalidation's targets to the trigger backlog, if that is short, so that an
+// invalidation of millions never writes them all at once. True if calling again now would do more.
+bool feed_invalidations(Connection& connection);
+
+// Deletes those that no longer outdate any target.
+void forget_invalidations(Connection& connection);
+
+}  // namespace prerenderd::storage

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "scheduler/ids.h"
+#include "storage/connection.h"
+
+// Housekeeping that any node may do, in bounded steps.
+namespace prerenderd::storage {
+
+inline constexpr std::size_t kRetiredPerStep = 1000;
+
+// Deletes unlisted targets that nobody asked for within `unasked`, or that have been gone for `gone`.
+std::vector<TargetId> retire_targets(Connection& connection, Duration unasked, Duration gone);
+
+// Takes the verified interval from some more pages of a distrusted route. Nothing when none is left.
+std::optional<std::vector<TargetId>> apply_distrust(Connection& connection, Duration verified_interval);
+
+// Deletes what has served its time: page changes, dead nodes, old counts, old distrust.
+void prune(Connection& connection);
+
+}  // namespace prerenderd::storage

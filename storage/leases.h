@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "scheduler/render/lease.h"
+#include "storage/connection.h"
+
+namespace prerenderd::storage {
+
+struct ClaimRequest {
+  int limit = 1;
+  int routine_share = 0;  // places kept for overdue routine work
+  int warm = 0;           // never-rendered targets that may be taken early, if places are left
+  Duration lease{};
+  bool awaited_only = false;
+};
+
+struct Claim {
+  std::vector<Lease> leases;  // most urgent first
+  int warm = 0;
+  std::optional<Duration> next_due;
+  bool more_to_warm = false;
+};
+
+Claim claim(Connection& connection, const ClaimRequest& request);
+
+// Each of these touches only leases that are still good, and gives those.
+std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToken> tokens);
+std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseToken> tokens, Duration lease);
+// For leases whose source was just probed and whose render has not begun: they cover what was found.
+void restart_leases(Connection& connection, std::span<const LeaseToken> tokens);
+// Hands back leases that were not used, with no penalty.
+void release_leases(Connection& connection, std::span<const LeaseToken> tokens);
+
+}  // namespace prerenderd::storage

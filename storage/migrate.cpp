@@ -1,0 +1,49 @@
+#include "storage/migrate.h"
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace prerenderd::storage {
+
+std::span<const Migration> built_in_migrations() {
+  static constexpr std::array kMigrations{
+#include "embedded/migrations.inc"
+  };
+  return kMigrations;
+}
+
+void migrate(Connection& connection, std::span<const Migration> migrations) {
+  const Rows server = connection.query(
+      "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding')");
+  if (server[0].integer(0) < 15) {
+    throw Unsuitable(fmt::format("PostgreSQL {} is too old: 15 or later is needed", server[0].view(0)));
+  }
+  if (server[0].view(1) != "UTF8") {
+    throw Unsuitable(
+        fmt::format("the database's encoding is {}: create it with ENCODING 'UTF8'", server[0].view(1)));
+  }
+
+  connection.transaction([&] {
+    // A transaction's lock, unlike a session's, holds behind a pooler.
+    connection.script(R"(
+      SET LOCAL statement_timeout = '1h';
+      SET LOCAL lock_timeout = '1h';
+      SELECT pg_advisory_xact_lock(hashtext('prerenderd migrations'));
+      CREATE TABLE IF NOT EXISTS migrations (
+        number integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now()))");
+    const int applied = connection.query("SELECT max(number) FROM migrations")[0].as<int>(0);
+    if (applied > migrations.back().number) {
+      throw Unsuitable(
+          fmt::format("the database's schema is version {}, newer than this program's {}: upgrade prerenderd",
+                      applied, migrations.back().number));
+    }
+    for (const Migration& migration : migrations) {
+      if (migration.number <= applied) continue;
+      connection.script(migration.sql);
+      connection.query("INSERT INTO migrations (number) VALUES ($1)", {migration.number});
+    }
+  });
+}
+
+}  // namespace prerenderd::storage

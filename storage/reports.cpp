@@ -1,0 +1,118 @@
+#include "storage/reports.h"
+
+#include <nlohmann/json.hpp>
+
+namespace prerenderd::storage {
+namespace {
+
+nlohmann::json json_of(const Rows& rows) {
+  return rows.empty() ? nlohmann::json() : nlohmann::json::parse(rows[0].view(0));
+}
+
+}  // namespace
+
+nlohmann::json take_census(Connection& connection, Duration max_age) {
+  auto stored = json_of(connection.query(R"(
+    SELECT counts FROM (SELECT * FROM census ORDER BY minute DESC LIMIT 1) latest
+    WHERE taken_at > now() - greatest($1::interval, CASE WHEN cost > interval '20 ms' THEN 50 * cost END))",
+                                         {max_age}));
+  if (!stored.is_null()) return stored;
+  return json_of(connection.query(R"(
+    WITH pages AS (
+      SELECT *, rendered_at IS NOT NULL AND NOT not_html AS rendered,
+             generation > rendered_generation
+               OR EXISTS (SELECT FROM invalidations WHERE starts_with(url, prefix) AND created_at > rendered_from) AS outdated
+      FROM targets
+    ), counted AS MATERIALIZED (
+      SELECT jsonb_build_object(
+        'taken_at', rfc3339(now()),
+        'targets', jsonb_build_object(
+          'all', count(*), 'listed', count(*) FILTER (WHERE listed), 'rendered', count(*) FILTER (WHERE rendered),
+          'current', count(*) FILTER (WHERE rendered AND NOT outdated AND rendered_at + make_interval(secs => interval_s) > now()),
+          'verified', count(*) FILTER (WHERE verified), 'outdated', count(*) FILTER (WHERE outdated),
+          'failing', count(failed_at)),
+        'backlog', jsonb_build_object(
+          'trigger', count(backlog_rank), 'render', count(*) FILTER (WHERE due_at <= now()),
+          'rendering', count(*) FILTER (WHERE lease_expires_at > now()),
+          'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(backlog_at))), 0),
+          'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_at))), 0)),
+        'sources', (SELECT count(*) FROM sources)) AS counts
+      FROM pages
+    )
+    INSERT INTO census SELECT date_trunc('minute', now()), now(), clock_timestamp() - now(), counts FROM counted
+    ON CONFLICT (minute) DO UPDATE SET taken_at = excluded.taken_at, cost = excluded.cost, counts = excluded.counts
+    RETURNING counts)"));
+}
+
+nlohmann::json census_history(Connection& connection) {
+  return json_of(connection.query("SELECT coalesce(json_agg(counts ORDER BY minute), '[]') FROM census"));
+}
+
+nlohmann::json cluster_report(Connection& connection) {
+  return json_of(connection.query(R"(
+    SELECT json_build_object(
+      'now', rfc3339(now()),
+      'paused', (SELECT paused FROM cluster),
+      'nodes', (SELECT coalesce(json_agg(n ORDER BY name), '[]') FROM (
+        SELECT name, version, string_to_array(roles, ',') AS roles, rfc3339(started_at) AS started_at, rfc3339(seen_at) AS seen_at,
+               ARRAY(SELECT role FROM singletons WHERE node_id = nodes.id AND expires_at > now() ORDER BY role) AS leads
+        FROM nodes WHERE seen_at > now() - interval '10 seconds') n),
+      'pass', (SELECT to_json(p) FROM (
+        SELECT started_at IS NOT NULL AND ended_at IS NULL AS running, rfc3339(started_at) AS started_at,
+               rfc3339(ended_at) AS ended_at, total, probed,
+               ARRAY(SELECT rule FROM canaries WHERE in_doubt) AS rules_in_doubt FROM sweep) p),
+      'invalidations', (SELECT coalesce(json_agg(i ORDER BY id), '[]') FROM (
+        SELECT id, prefix, withhold, rfc3339(created_at) AS created_at FROM invalidations) i),
+      'distrusted_routes', (SELECT coalesce(json_agg(d), '[]') FROM (
+        SELECT name AS route, missed, rfc3339(missed_at) AS missed_at FROM distrusted_routes
+        ORDER BY distrusted_routes.missed_at DESC LIMIT 100) d),
+      'recent_changes', (SELECT coalesce(json_agg(c), '[]') FROM (
+        SELECT rfc3339(changed_at) AS at, url AS source, last_change::json AS fields,
+               (SELECT t.url FROM baselines JOIN targets t ON t.id = target_id WHERE source_id = s.id LIMIT 1) AS url
+        FROM sources s WHERE changed_at IS NOT NULL ORDER BY changed_at DESC LIMIT 10) c),
+      'recent_failures', (SELECT coalesce(json_agg(f), '[]') FROM (
+        SELECT rfc3339(failed_at) AS at, url, failure AS reason
+        FROM targets WHERE failed_at IS NOT NULL ORDER BY failed_at DESC LIMIT 10) f)))"));
+}
+
+nlohmann::json target_report(Connection& connection, const UrlKey& key) {
+  nlohmann::json report = json_of(connection.query(R"(
+    SELECT json_build_object(
+      'url', url, 'listed', listed,
+      'outdated', generation > rendered_generation OR i.any_one,
+      'withheld', withheld_generation > rendered_generation OR i.withhold,
+      'invalidated', i.any_one, 'verified', verified, 'not_html', not_html, 'generation', generation,
+      'awaits_trigger', backlog_rank IS NOT NULL, 'rendering', coalesce(lease_expires_at > now(), false),
+      'next_render_at', rfc3339(due_at), 'rendered_at', rfc3339(rendered_at), 'detected_at', rfc3339(detected_at),
+      'interval_seconds', nullif(CASE WHEN verified THEN interval_s ELSE routine_s END, 0),
+      'requests_per_week', round(demand_now(demand, asked_at)::numeric, 1),
+      'route_distrusted', EXISTS (SELECT FROM distrusted_routes d WHERE d.route = t.route),
+      'last_failure', CASE WHEN failed_at IS NOT NULL
+                           THEN json_build_object('at', rfc3339(failed_at), 'reason', failure, 'attempts', attempts) END,
+      'snapshots', (SELECT coalesce(json_agg(s ORDER BY device), '[]') FROM (
+        SELECT device, status, html_bytes AS bytes, rfc3339(stored_at) AS changed_at FROM snapshots WHERE target_id = t.id) s),
+      'sources', (SELECT coalesce(json_agg(s ORDER BY url), '[]') FROM (
+        SELECT s.method, s.url, s.rule, rfc3339(s.probed_at) AS probed_at, rfc3339(s.changed_at) AS changed_at,
+               CASE WHEN s.noisy_renders >= 3 THEN 'noisy' WHEN s.failures > 0 THEN 'failing'
+                    WHEN s.probed_at IS NULL THEN 'unprobed' ELSE 'ok' END AS state,
+               coalesce(nullif(s.last_change, ''), '[]')::json AS last_change,
+               ARRAY(SELECT field FROM noise WHERE shape_id = s.shape_id AND masked ORDER BY field) AS masked
+        FROM baselines JOIN sources s ON s.id = source_id WHERE target_id = t.id) s))
+    FROM targets t, LATERAL (
+      SELECT count(*) > 0 AS any_one, coalesce(bool_or(withhold), false) AS withhold
+      FROM invalidations WHERE starts_with(url, prefix) AND created_at > rendered_from) i
+    WHERE id = $1 AND url = $2)",
+                                                   {key.id, key.url}));
+  if (report.is_null()) return report;
+  for (auto& snapshot : report["snapshots"]) snapshot["device"] = name_of(snapshot["device"].get<Device>());
+  return report;
+}
+
+std::optional<std::string> snapshot_body(Connection& connection, const UrlKey& key, Device device) {
+  const Rows rows = connection.query(
+      "SELECT body FROM snapshots JOIN targets ON id = target_id WHERE id = $1 AND url = $2 AND device = $3",
+      {key.id, key.url, device});
+  return rows.empty() ? std::nullopt : std::optional(rows[0].bytes(0));
+}
+
+}  // namespace prerenderd::storage

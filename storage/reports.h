@@ -1,0 +1,28 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <optional>
+#include <string>
+
+#include "scheduler/render/device.h"
+#include "scheduler/url/site.h"
+#include "storage/connection.h"
+
+// What operators read. Times are RFC 3339 in UTC.
+namespace prerenderd::storage {
+
+// Counts of the whole cluster. Counting reads every target, so a stored count is reused if it is
+// younger than `max_age` or than fifty times what it cost.
+nlohmann::json take_census(Connection& connection, Duration max_age);
+// One census a minute, oldest first.
+nlohmann::json census_history(Connection& connection);
+
+// Nodes, the pass, invalidations, and recent changes and failures.
+nlohmann::json cluster_report(Connection& connection);
+
+// Null if there is no such target.
+nlohmann::json target_report(Connection& connection, const UrlKey& key);
+std::optional<std::string> snapshot_body(Connection& connection, const UrlKey& key, Device device);
+
+}  // namespace prerenderd::storage
