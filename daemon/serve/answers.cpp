@@ -1,0 +1,199 @@
+#include "daemon/serve/answers.h"
+
+#include "scheduler/serve/negotiation.h"
+#include "scheduler/serve/requested_url.h"
+#include "scheduler/url/url.h"
+
+namespace prerenderd::serve {
+namespace {
+
+using http::Gate;
+using http::Response;
+
+bool needs_nothing(Answer answer) {
+  return answer == Answer::hit || answer == Answer::stale;
+}
+
+}  // namespace
+
+Answers::Answers(Node& node, http::Admission& admission, Confirmer& confirmer, Refusals& refusals,
+                 Pages& pages, Renders& renders)
+    : node_(node),
+      admission_(admission),
+      confirmer_(confirmer),
+      refusals_(refusals),
+      pages_(pages),
+      renders_(renders),
+      reader_(node),
+      demand_(node, "demand", 100'000, 1s, [this](const auto& jobs) { return store(jobs); }),
+      inflating_(node.loop, 1, node.settings->serve.max_connections),
+      memory_hits_(node.metrics.memory_lookups("hit")),
+      memory_misses_(node.metrics.memory_lookups("miss")) {
+  for (std::size_t i = 0; i < results_.size(); ++i)
+    results_.at(i) = &node.metrics.serve_requests(kResultNames.at(i));
+}
+
+std::optional<Response> Answers::now(const http::Request& request) {
+  const Ask ask = reader_.read(request);
+  if (ask.crawler != nullptr) ask.crawler->Increment();
+  if (ask.refusal) return refusals_.refuse(*ask.refusal, ask.crawler != nullptr, ask.key.url);
+  if (ask.excluded) return std::nullopt;
+
+  const Instant now = Clock::now();
+  const Page* page = pages_.in_memory(ask.key, ask.device, now);
+  (page != nullptr ? memory_hits_ : memory_misses_).Increment();
+  if (page == nullptr) return std::nullopt;
+  const Answer answer = decide(page->facts, now, true);
+  if (!needs_nothing(answer) || confirmer_.in_doubt(ask.key) || !page->snapshot->ready_for(request))
+    return std::nullopt;
+  demand_.add(ask.key.id, {.requests = 1});
+  return from_snapshot(request, ask, *page, answer, Result::hit);
+}
+
+Task<Response> Answers::later(const http::Request& request) {
+  Visit visit{request, reader_.read(request)};
+  const Ask& ask = visit.ask;
+  if (ask.refusal) co_return refusals_.refuse(*ask.refusal, ask.crawler != nullptr, ask.key.url);
+  if (ask.excluded) co_return co_await pass_through(visit);
+
+  const Page& page = visit.found.page;
+  if (!co_await find(visit)) co_return shed(visit);
+  if (visit.found.render || page.snapshot) demand_.add(ask.key.id, {.requests = 1});
+  if (page.snapshot && !page.facts.withheld && confirmer_.in_doubt(ask.key) && !co_await confirm(visit)) {
+    co_return shed(visit);
+  }
+  if (decide(page.facts, Clock::now(), visit.from_database) == Answer::render)
+    co_return co_await render(visit);
+  co_return co_await give(visit, Result::hit);
+}
+
+Task<bool> Answers::enter(Visit& visit, Gate gate) {
+  if (visit.slot && visit.gate == gate) co_return true;
+  visit.slot.reset();
+  visit.gate = gate;
+  const auto traffic = visit.ask.crawler != nullptr ? http::TrafficClass::crawler : http::TrafficClass::human;
+  visit.slot = co_await admission_.enter(traffic, gate, visit.request);
+  co_return visit.slot.has_value();
+}
+
+// False if the request was shed with nothing to fall back on. Without the database, memory is all there is.
+Task<bool> Answers::find(Visit& visit) {
+  const auto recall = [&] {
+    const Page* page = pages_.in_memory(visit.ask.key, visit.ask.device, Clock::now());
+    visit.found = {page != nullptr ? *page : Page{}};
+    visit.from_database = false;
+    return needs_nothing(decide(visit.found.page.facts, Clock::now(), true));
+  };
+  if (recall()) co_return true;
+  const bool admitted = co_await enter(visit, Gate::lookups);
+  if (recall()) co_return true;  // another request may have read it meanwhile
+  if (!admitted) co_return decide(visit.found.page.facts, Clock::now(), false) != Answer::origin;
+  if (auto found = co_await pages_.look_up(visit.ask.key, visit.ask.device)) {
+    visit.found = std::move(*found);
+    visit.from_database = true;
+  } else {
+    recall();
+  }
+  co_return true;
+}
+
+// Probes the page, and reads it again in case that found a change.
+Task<bool> Answers::confirm(Visit& visit) {
+  const bool confirmed = co_await enter(visit, Gate::misses) && co_await confirmer_.confirm(visit.ask.key);
+  if (!co_await find(visit)) co_return false;
+  visit.found.page.facts.unconfirmed = !confirmed;
+  co_return true;
+}
+
+Task<Response> Answers::render(Visit& visit) {
+  const UrlKey& key = visit.ask.key;
+  Found& found = visit.found;
+  // A render costs seconds, so the origin is asked first whether /report.pdf is a page at all.
+  const bool untried = !found.render || (!found.render->rendered_at && !found.render->awaited);
+  if (untried && looks_like_a_file(key.url)) {
+    if (!co_await enter(visit, Gate::misses)) co_return shed(visit);
+    visit.from_origin = co_await fetch(visit);
+    const auto* answer = std::get_if<Response>(&*visit.from_origin);
+    if (answer != nullptr && answer->status / 100 == 2 &&
+        !may_be_html(http::header(answer->headers, "content-type"))) {
+      co_return co_await pass_through(visit);
+    }
+  }
+
+  if (!co_await enter(visit, Gate::lookups) || !co_await renders_.request(key, found.render))
+    co_return co_await give(visit, Result::hit);
+
+  const Instant began = Clock::now();
+  if (co_await enter(visit, Gate::misses)) {
+    found.page = co_await renders_.wait(key, visit.ask.device, found, visit.request,
+                                        began + node_.settings->serve.wait);
+    node_.metrics.miss_seconds.Observe(Seconds(Clock::now() - began).count());
+  } else if (decide(found.page.facts, Clock::now(), false) == Answer::origin) {
+    co_return shed(visit);
+  }
+  co_return co_await give(visit, Result::rendered);
+}
+
+// The page as it stands, with no more waiting for a render. `current` labels a snapshot that is.
+Task<Response> Answers::give(Visit& visit, Result current) {
+  Page& page = visit.found.page;
+  const Answer answer = decide(page.facts, Clock::now(), false);
+  if (answer == Answer::origin) co_return co_await pass_through(visit);
+  visit.slot.reset();
+  if (!page.snapshot->ready_for(visit.request)) {
+    page.snapshot = co_await inflating_.run([&] { return page.snapshot->inflated(); });
+    pages_.keep({visit.ask.key.id, visit.ask.device}, page.snapshot);
+  }
+  co_return from_snapshot(visit.request, visit.ask, page, answer, current);
+}
+
+Response Answers::from_snapshot(const http::Request& request, const Ask& ask, const Page& page, Answer answer,
+                                Result current) {
+  const Result result = answer == Answer::hit ? current : Result::stale;
+  results_.at(static_cast<std::size_t>(result))->Increment();
+  if (answer == Answer::stale) demand_.add(ask.key.id, {.stale = true});
+  Response response = Snapshot::answer(page.snapshot, request, result);
+  if (answer == Answer::old_snapshot) response.headers.emplace_back("cache-control", "no-store");
+  return response;
+}
+
+Task<OriginAnswer> Answers::fetch(Visit& visit) {
+  const Instant began = Clock::now();
+  auto answer =
+      co_await from_origin(node_, visit.ask.key.url, prefers_gzip(visit.request.header("accept-encoding")));
+  node_.metrics.miss_seconds.Observe(Seconds(Clock::now() - began).count());
+  co_return answer;
+}
+
+Task<Response> Answers::pass_through(Visit& visit) {
+  if (!visit.from_origin) {
+    if (visit.request.client_left() || !co_await enter(visit, Gate::misses)) co_return shed(visit);
+    visit.from_origin = co_await fetch(visit);
+  }
+  if (const auto* failure = std::get_if<OriginFailure>(&*visit.from_origin)) {
+    const std::string_view url = visit.ask.key.url;  // its query may hold a secret
+    co_return refusals_.refuse(Refusal::origin_failed, visit.ask.crawler != nullptr,
+                               fmt::format("{}{} ({})", origin_of(url), path_of(url), failure->why));
+  }
+  results_.at(static_cast<std::size_t>(Result::origin))->Increment();
+  co_return std::get<Response>(std::move(*visit.from_origin));
+}
+
+Response Answers::shed(const Visit& visit) {
+  if (visit.request.client_left()) return http::shed_response();
+  return refusals_.refuse(Refusal::shed, visit.ask.crawler != nullptr);
+}
+
+Task<> Answers::store(const Batcher<TargetId, Asked>::Jobs& jobs) {
+  co_await node_.database.run([&](storage::Connection& db) {
+    std::vector<storage::Demand> demand;
+    demand.reserve(jobs.size());
+    for (const auto& job : jobs) demand.push_back({job.key, job.payload.requests, job.payload.stale});
+    storage::add_demand(db, demand);
+  });
+  if (std::ranges::any_of(jobs, [](const auto& job) { return job.payload.stale; })) {
+    node_.wakeups.announce(Topic::render);
+  }
+}
+
+}  // namespace prerenderd::serve

@@ -1,0 +1,170 @@
+#include "daemon/serve/pages.h"
+
+namespace prerenderd::serve {
+namespace {
+
+// A page's interval can move with no change to its answer, so pages in use are read again now and then.
+constexpr Duration kRecheckCurrent = 5min;
+constexpr Duration kRecheckStale = 30s;
+// page_changes keeps its rows for ten minutes.
+constexpr Duration kLongestGap = 8min;
+constexpr std::size_t kEntryOverhead = 256;
+constexpr std::size_t kMostRechecks = 1'000'000;
+
+}  // namespace
+
+// One read of a page from the database, which learns of changes that race with it.
+class Pages::Reading {
+ public:
+  Reading(Pages& pages, UrlKey key, Device device)
+      : pages_(pages),
+        key_(std::move(key)),
+        id_{key_.id, device},
+        place_(pages.readings_.emplace(key_.id, this)) {
+    const Entry* entry = pages.memory_.peek(id_);
+    if (entry != nullptr && entry->url == key_.url) held_ = entry->page.snapshot;
+  }
+  Reading(const Reading&) = delete;
+  ~Reading() { pages_.readings_.erase(place_); }
+
+  auto query() const {
+    return [key = key_, device = id_.device, held = held_ ? std::optional(held_->tag()) : std::nullopt](
+               storage::Connection& db) { return storage::look_up_page(db, key, device, held); };
+  }
+
+  Found finish(std::optional<storage::StoredPage> stored) {
+    Found found{.overtaken = overtaken};
+    const Instant now = Clock::now();
+    if (stored) {
+      found.render = stored->render;
+      found.page.facts = {.not_html = stored->not_html,
+                          .has_snapshot = stored->snapshot.has_value(),
+                          .outdated = stored->outdated,
+                          .withheld = stored->withheld,
+                          .fresh_until = now + stored->fresh_for};
+    }
+    if (!found.page.facts.has_snapshot) {
+      pages_.memory_.erase(id_);
+      pages_.node_.metrics.memory_bytes.Set(static_cast<double>(pages_.memory_.bytes()));
+      return found;
+    }
+    const bool same = held_ && held_->tag() == stored->snapshot->etag;
+    found.page.snapshot = same ? held_ : std::make_shared<const Snapshot>(std::move(*stored->snapshot));
+    const Duration recheck =
+        stored->fresh_for > 0s ? std::min(stored->fresh_for, kRecheckCurrent) : kRecheckStale;
+    Entry entry{std::move(key_.url), found.page, now + recheck, overtaken};
+    if (overtaken) pages_.queue_recheck(id_, entry);
+    pages_.put(id_, std::move(entry));
+    return found;
+  }
+
+  bool overtaken = false;
+
+ private:
+  Pages& pages_;
+  UrlKey key_;
+  PageId id_;
+  std::multimap<TargetId, Reading*>::iterator place_;
+  std::shared_ptr<const Snapshot> held_;
+};
+
+Pages::Pages(Node& node, TimedDatabase& database)
+    : node_(node), database_(database), memory_(node.settings->serve.memory.count) {}
+
+const Page* Pages::in_memory(const UrlKey& key, Device device, Instant now) {
+  const PageId id{key.id, device};
+  Entry* entry = memory_.use(id);
+  if (entry == nullptr || entry->changed || entry->url != key.url) return nullptr;
+  if (now >= entry->recheck_at) queue_recheck(id, *entry);
+  return &entry->page;
+}
+
+Task<std::optional<Found>> Pages::look_up(UrlKey key, Device device) {
+  Reading reading(*this, std::move(key), device);
+  auto stored = co_await database_.run(reading.query());
+  if (!stored) co_return std::nullopt;
+  co_return reading.finish(std::move(*stored));
+}
+
+void Pages::put(PageId id, Entry entry) {
+  const std::size_t bytes = kEntryOverhead + entry.url.capacity() + entry.page.snapshot->bytes();
+  memory_.put(id, std::move(entry), bytes);
+  node_.metrics.memory_bytes.Set(static_cast<double>(memory_.bytes()));
+}
+
+void Pages::keep(PageId id, std::shared_ptr<const Snapshot> inflated) {
+  const Entry* held = memory_.peek(id);
+  if (held == nullptr || held->page.snapshot->tag() != inflated->tag()) return;
+  // A page that fits only compressed is still worth holding.
+  if (kEntryOverhead + held->url.capacity() + inflated->bytes() > node_.settings->serve.memory.count) return;
+  Entry entry = *held;
+  entry.page.snapshot = std::move(inflated);
+  put(id, std::move(entry));
+}
+
+void Pages::queue_recheck(PageId id, Entry& entry) {
+  if (entry.recheck_at == Instant::max() || to_recheck_.size() >= kMostRechecks) return;
+  entry.recheck_at = Instant::max();
+  to_recheck_.push_back(id);
+  to_recheck_grew_.notify();
+}
+
+void Pages::changed(const std::span<const TargetId>* targets) {
+  const auto mark = [this](PageId id, Entry& entry) {
+    entry.changed = true;
+    queue_recheck(id, entry);
+  };
+  if (targets == nullptr) {
+    memory_.for_each(mark);
+    for (const auto& [target, reading] : readings_) reading->overtaken = true;
+    return;
+  }
+  for (const TargetId target : *targets) {
+    for (const Device device : {Device::desktop, Device::mobile, Device::tablet}) {
+      if (Entry* entry = memory_.peek({target, device})) mark({target, device}, *entry);
+    }
+    for (auto [at, end] = readings_.equal_range(target); at != end; ++at) at->second->overtaken = true;
+  }
+}
+
+Task<> Pages::recheck() {
+  const auto stopping = [this] { return node_.loop.stopping(); };
+  while (co_await to_recheck_grew_.wait_until([&] { return !to_recheck_.empty() || stopping(); },
+                                              Instant::max()) &&
+         !stopping()) {
+    const PageId id = to_recheck_.front();
+    const Entry* entry = memory_.peek(id);
+    bool failed = false;
+    if (entry != nullptr && entry->recheck_at == Instant::max()) {
+      Reading reading(*this, {entry->url, id.target}, id.device);
+      try {
+        reading.finish(co_await node_.database.run(reading.query()));
+      } catch (const std::runtime_error&) {
+        failed = true;  // the heartbeat reports an outage
+      }
+    }
+    to_recheck_.pop_front();
+    if (!failed) continue;
+    to_recheck_.push_back(id);
+    co_await node_.loop.sleep(1s);
+  }
+}
+
+Task<Polled> Pages::poll_changes() {
+  // The wall clock also counts time that the machine spent suspended.
+  const WallTime began = wall_now();
+  const storage::PageChanges changes = co_await node_.serving.run(
+      [this](storage::Connection& db) { return storage::page_changes_since(db, position_); });
+  const bool all = changes.all || wall_now() - polled_at_ > kLongestGap;
+  position_ = changes.position;
+  polled_at_ = began;
+  const std::span<const TargetId> targets = changes.targets;
+  if (all || !targets.empty()) node_.on_pages_changed(all ? nullptr : &targets);
+  co_return Polled{.worked = !targets.empty()};
+}
+
+Task<> Pages::follow_changes() {
+  return poll_until_stopped(node_, "serve", Topic::pages, [this] { return poll_changes(); });
+}
+
+}  // namespace prerenderd::serve

@@ -1,0 +1,93 @@
+#include "scheduler/serve/agent.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "scheduler/ascii.h"
+
+namespace prerenderd {
+namespace {
+
+// deploy/nginx/prerenderd-http.conf lists the same tokens.
+// clang-format off
+constexpr auto kCrawlers = std::to_array<KnownCrawler>({
+    {"googlebot", "google"}, {"google-inspectiontool", "google"}, {"googleother", "google"},
+    {"storebot-google", "google"}, {"adsbot-google", "google"}, {"mediapartners-google", "google"},
+    {"google-cloudvertexbot", "google"}, {"google-extended", "google"}, {"google-agent", "google"},
+    {"google-notebooklm", "google"}, {"google-read-aloud", "google"}, {"gemini-deep-research", "google"},
+    {"chrome-lighthouse", "google"}, {"google page speed", "google"},
+    {"developers.google.com/+/web/snippet", "google"},
+    {"bingbot", "bing"}, {"bingpreview", "bing"}, {"adidxbot", "bing"}, {"msnbot", "bing"},
+    {"microsoftpreview", "bing"},
+    {"yandex.com/bots", "yandex"}, {"yandexbot", "yandex"},
+    {"baiduspider", "baidu"},
+    {"duckduckbot", "duckduckgo"}, {"duckassistbot", "duckduckgo"},
+    {"applebot", "apple"},
+    {"gptbot", "openai"}, {"oai-searchbot", "openai"}, {"chatgpt-user", "openai"},
+    {"claudebot", "anthropic"}, {"claude-user", "anthropic"}, {"claude-searchbot", "anthropic"},
+    {"claude-web", "anthropic"}, {"anthropic-ai", "anthropic"},
+    {"perplexitybot", "perplexity"}, {"perplexity-user", "perplexity"},
+    {"facebookexternalhit", "meta"}, {"facebookcatalog", "meta"}, {"facebookbot", "meta"},
+    {"facebot", "meta"}, {"meta-externalagent", "meta"}, {"meta-externalfetcher", "meta"},
+    {"meta-externalads", "meta"}, {"meta-webindexer", "meta"},
+    {"amazonbot", "amazon"}, {"amzn-searchbot", "amazon"}, {"amzn-user", "amazon"},
+    {"bytespider", "bytedance"}, {"tiktokspider", "bytedance"},
+    {"ccbot", "commoncrawl"},
+    {"twitterbot", "social"}, {"linkedinbot", "social"}, {"pinterestbot", "social"},
+    {"pinterest/0.", "social"}, {"slackbot", "social"}, {"slack-imgproxy", "social"},
+    {"discordbot", "social"}, {"telegrambot", "social"}, {"whatsapp", "social"},
+    {"skypeuripreview", "social"}, {"redditbot", "social"}, {"embedly", "social"}, {"iframely", "social"},
+    {"quora link preview", "social"}, {"vkshare", "social"}, {"tumblr/", "social"},
+    {"flipboardproxy", "social"}, {"mastodon", "social"}, {"cardyb", "social"}, {"bitlybot", "social"},
+    {"snap url preview", "social"}, {"xing-contenttabreceiver", "social"},
+    {"yahoo! slurp", "other"}, {"seznambot", "other"}, {"yeti/", "other"}, {"sogou web spider", "other"},
+    {"360spider", "other"}, {"petalbot", "other"}, {"qwantify", "other"}, {"qwantbot", "other"},
+    {"mojeekbot", "other"}, {"coccocbot", "other"}, {"kagibot", "other"}, {"youbot", "other"},
+    {"mistralai-user", "other"}, {"cohere-ai", "other"}, {"diffbot", "other"}, {"ia_archiver", "other"},
+    {"archive.org_bot", "other"}, {"ahrefsbot", "other"}, {"ahrefssiteaudit", "other"},
+    {"semrushbot", "other"}, {"rogerbot", "other"}, {"screaming frog", "other"}, {"sitebulb", "other"},
+    {"oncrawl", "other"}, {"outbrain", "other"}, {"showyoubot", "other"}, {"nuzzel", "other"},
+    {"w3c_validator", "other"},
+});
+// clang-format on
+
+// Middleware sends more crawlers here than any list knows. Most say what they are, or link to a page that
+// does.
+constexpr std::array kCrawlerSigns{"bot/", "bot-", "crawler", "spider", "+http", "yandex"};
+
+}  // namespace
+
+std::span<const KnownCrawler> known_crawlers() {
+  return kCrawlers;
+}
+
+Agent read_user_agent(std::string_view user_agent) {
+  std::string text(user_agent.substr(0, kUserAgentRead));
+  std::ranges::transform(text, text.begin(), ascii::lower);
+  const auto has = [&](std::string_view token) { return text.find(token) != std::string::npos; };
+
+  Agent agent;
+  if (const auto known = std::ranges::find_if(kCrawlers, has, &KnownCrawler::token);
+      known != kCrawlers.end()) {
+    agent.crawler = known->name;
+  } else if (std::ranges::any_of(kCrawlerSigns, has)) {
+    agent.crawler = "other";
+  }
+  if (has("ipad") || has("tablet") || (has("android") && !has("mobile"))) {
+    agent.device = Device::tablet;
+  } else if (has("mobile") || has("iphone")) {
+    agent.device = Device::mobile;
+  }
+  return agent;
+}
+
+Device closest_device(Device wanted, std::span<const Device> configured) {
+  const Device second = wanted == Device::tablet ? Device::desktop : Device::tablet;
+  for (const Device device : {wanted, second}) {
+    if (std::ranges::find(configured, device) != configured.end()) return device;
+  }
+  return configured.front();
+}
+
+}  // namespace prerenderd

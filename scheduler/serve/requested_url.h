@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace prerenderd {
+
+// The page URL that a request target of the Prerender or Rendertron protocol names; not yet normalised, and
+// not a URL at all if the target is in none of their forms. `proxy_escaped` says that a proxy has added one
+// layer of escaping. No form loses more than one layer.
+std::string requested_url(std::string_view target, bool proxy_escaped);
+
+// Whether the path of a normalised URL ends like the name of a file that is not a page.
+bool looks_like_a_file(std::string_view url);
+
+}  // namespace prerenderd

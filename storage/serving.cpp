@@ -1,0 +1,132 @@
+#include "storage/serving.h"
+
+#include <array>
+
+#include "storage/schedule.h"
+
+namespace prerenderd::storage {
+namespace {
+
+// Between changed pages (1 + demand) and awaited ones (1e9).
+constexpr double kDiscovered = 5e8;
+
+// If a crash loses a request for a render, the next crawler repeats it. Not waiting for the disk keeps
+// serving's few connections free.
+void unsynced(Connection& connection, const std::function<void()>& body) {
+  connection.transaction([&] {
+    connection.query("SET LOCAL synchronous_commit = off");
+    body();
+  });
+}
+
+}  // namespace
+
+std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
+                                       std::optional<std::int64_t> held) {
+  const Rows rows = connection.query(R"(
+    SELECT t.url, not_html, generation > rendered_generation, withheld_generation > rendered_generation,
+           (SELECT bool_or(withhold) FROM invalidations
+            WHERE created_at > rendered_from AND starts_with(url, prefix)),
+           date_part('epoch', rendered_at - now()) + interval_s,
+           lease_expires_at > now(), priority >= $4::real, attempts > 0 AND due_at > now(),
+           date_part('epoch', failed_at), date_part('epoch', rendered_at),
+           CASE WHEN rendered_at > now() - interval '1 minute' THEN date_part('epoch', rendered_at - rendered_from) END,
+           etag, status, html_bytes, headers, CASE WHEN etag IS DISTINCT FROM $3::bigint THEN body END
+    FROM targets t LEFT JOIN snapshots ON target_id = $1 AND device = $2
+    WHERE id = $1)",
+                                     {key.id, device, held, kDiscovered});
+  if (rows.empty() || rows[0].view(0) != key.url) return std::nullopt;
+  const Row row = rows[0];
+  StoredPage page{.not_html = row.boolean(1),
+                  .outdated = row.boolean(2) || !row.null(4),
+                  .withheld = row.boolean(3) || row.boolean(4),
+                  .fresh_for = row.duration(5),
+                  .render = {.leased = row.boolean(6),
+                             .awaited = row.boolean(7),
+                             .backing_off = row.boolean(8) && !row.boolean(6),
+                             .failed_at = row.time(9),
+                             .rendered_at = row.time(10)}};
+  if (!row.null(11)) page.render.recent_render = row.duration(11);
+  if (!row.null(12)) {
+    page.snapshot = {row.integer(12), row.as<int>(13), row.as<std::size_t>(14), row.text(15), row.bytes(16)};
+  }
+  return page;
+}
+
+void await_target(Connection& connection, TargetId target) {
+  unsynced(connection, [&] { make_due(connection, std::array{target}, Urgency::awaited); });
+}
+
+bool discover_target(Connection& connection, const UrlKey& key) {
+  bool created = false;
+  unsynced(connection, [&] {
+    created = connection
+                  .query(R"(
+      INSERT INTO targets (id, url, due_at, priority, listed, unlisted_at, asked_at, demand)
+      VALUES ($1, $2, now(), $3, false, now(), now(), 1) ON CONFLICT DO NOTHING)",
+                         {key.id, key.url, kDiscovered})
+                  .affected() > 0;
+  });
+  return created;
+}
+
+Queueing queueing_of(Connection& connection, TargetId target) {
+  // The limit bounds the work under a flood. A line that long is too long for any wait.
+  const Rows rows = connection.query(R"(
+    SELECT count(*) FILTER (WHERE line.due_at <= now() AND me.due_at <= now()
+                              AND (-line.priority, line.due_at) < (-me.priority, me.due_at)),
+           count(*) FILTER (WHERE line.lease_expires_at > now())
+    FROM targets me,
+         (SELECT priority, due_at, lease_expires_at FROM targets WHERE priority > 0 AND priority >= $2::real
+          ORDER BY priority DESC, due_at LIMIT 1000) line
+    WHERE me.id = $1)",
+                                     {target, kDiscovered});
+  return {rows[0].as<int>(0), rows[0].as<int>(1)};
+}
+
+int count_unlisted(Connection& connection, int limit) {
+  return connection
+      .query("SELECT count(*) FROM (SELECT FROM targets WHERE NOT listed LIMIT $1) unlisted", {limit})[0]
+      .as<int>(0);
+}
+
+void add_demand(Connection& connection, std::span<const Demand> demand) {
+  std::vector<TargetId> stale;
+  for (const Demand& each : demand) {
+    if (each.stale) stale.push_back(each.target);
+  }
+  unsynced(connection, [&] {
+    connection.query(R"(
+      WITH asked AS (
+        SELECT id, requests FROM targets JOIN unnest($1::bigint[], $2::integer[]) AS a(id, requests) USING (id)
+        ORDER BY id FOR NO KEY UPDATE OF targets
+      )
+      UPDATE targets t SET demand = demand_now(demand, asked_at) + requests, asked_at = now()
+      FROM asked WHERE t.id = asked.id)",
+                     {Param::array(demand, &Demand::target), Param::array(demand, &Demand::requests)});
+    if (!stale.empty()) make_due(connection, stale, Urgency::stale);
+  });
+}
+
+PageChanges page_changes_since(Connection& connection, const std::optional<std::string>& position) {
+  constexpr std::size_t kMostTargets = 100'000;
+  // Transactions commit out of order, so the position is a snapshot and not the highest id seen. One from
+  // the future means that the database was restored or failed over.
+  const Rows rows = connection.query(R"(
+    SELECT pg_current_snapshot(), NULL,
+           $1::pg_snapshot IS NULL OR pg_snapshot_xmax($1) > pg_snapshot_xmax(pg_current_snapshot())
+    UNION ALL
+    (SELECT NULL, target::text, target_ids IS NULL
+     FROM page_changes LEFT JOIN LATERAL unnest(target_ids) AS target ON true
+     WHERE xid >= pg_snapshot_xmin($1) AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $2))",
+                                     {position, kMostTargets});
+  PageChanges changes{.all = rows.size() > kMostTargets};
+  for (const Row& row : rows) {
+    if (!row.null(0)) changes.position = row.text(0);
+    if (!row.null(1)) changes.targets.push_back(row.as<TargetId>(1));
+    changes.all = changes.all || row.boolean(2);
+  }
+  return changes;
+}
+
+}  // namespace prerenderd::storage
