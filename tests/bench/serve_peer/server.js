@@ -1,0 +1,10 @@
+// npm `prerender` with its memory cache, holding one page: node server.js PORT URL FILE
+// A hit never reaches the browser, so none is started.
+const fs = require('fs');
+const prerender = require('prerender');
+const memoryCache = require('prerender-memory-cache');
+
+const [port, url, file] = process.argv.slice(2);
+process.env.CACHE_TTL = '3600';
+prerender({ port: Number(port), host: '127.0.0.1' }).use(memoryCache);
+memoryCache.cache.set(url, fs.readFileSync(file, 'utf8'));

@@ -1,0 +1,47 @@
+#include "storage/serving.h"
+
+#include "storage/page_changes.h"
+#include "support/catch.h"
+#include "support/postgres.h"
+
+namespace prerenderd::storage {
+namespace {
+
+TEST_CASE("a change that commits after a later one is still followed, once", "[serve]") {
+  test::Postgres database;
+  Connection& db = database.connection();
+  Connection slow(database.url());
+  PageChanges changes = page_changes_since(db, std::nullopt);
+  CHECK(changes.all);
+  const auto next = [&] { return (changes = page_changes_since(db, changes.position)).targets; };
+
+  slow.transaction([&] {
+    log_page_changes(slow, std::array{TargetId{1}, TargetId{-1}});
+    log_page_changes(db, std::array{TargetId{2}});
+    CHECK(next() == std::vector{TargetId{2}});
+    CHECK(next().empty());
+  });
+  CHECK(next() == std::vector{TargetId{1}, TargetId{-1}});
+  CHECK(next().empty());
+  CHECK_FALSE(changes.all);
+
+  log_all_pages_changed(db);
+  CHECK(page_changes_since(db, changes.position).all);
+}
+
+TEST_CASE("a position from another history of the database drops everything", "[serve]") {
+  test::Postgres database;
+  CHECK(page_changes_since(database.connection(), "900000000:900000000:").all);
+}
+
+TEST_CASE("a target is found by its URL, not by its hash alone", "[serve]") {
+  test::Postgres database;
+  const UrlKey key{"https://shop.example/a", TargetId{7}};
+  CHECK(discover_target(database.connection(), key));
+  CHECK_FALSE(discover_target(database.connection(), key));
+  CHECK(look_up_page(database.connection(), key, Device::desktop, {}));
+  CHECK_FALSE(look_up_page(database.connection(), {"https://shop.example/b", key.id}, Device::desktop, {}));
+}
+
+}  // namespace
+}  // namespace prerenderd::storage
