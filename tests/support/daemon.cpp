@@ -6,6 +6,7 @@
 
 #include "scheduler/pattern.h"
 #include "scheduler/url/url.h"
+#include "support/series.h"
 #include "support/wait.h"
 
 namespace prerenderd::test {
@@ -111,6 +112,23 @@ void Daemon::await_metric(const std::string& series, double at_least) const {
   if (!eventually([&] { return metric(series) >= at_least; })) {
     fail(fmt::format("{} stayed at {}, short of {}", series, metric(series), at_least));
   }
+}
+
+double Daemon::await_settled() const {
+  const auto activity = [&] { return std::pair(metric(kStored) + metric(kRenderedSame), metric(kChanged)); };
+  auto last = activity();
+  const bool settled = eventually(
+      [&] {
+        await_metric(kPasses, metric(kPasses) + 3);
+        const json status = get("/v1/status");
+        const json& backlog = status["backlog"];
+        const bool idle =
+            status["targets"]["outdated"] == 0 && backlog["render"] == 0 && backlog["rendering"] == 0;
+        return std::exchange(last, activity()) == activity() && idle;
+      },
+      120s);
+  if (!settled) fail("renders do not come to an end");
+  return last.first;
 }
 
 json Daemon::lease(int limit, int wait_ms) const {

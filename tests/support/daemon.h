@@ -52,6 +52,8 @@ class Daemon {
   // A series without the prefix, such as `probes_total{outcome="seeded"}`.
   double metric(const std::string& series) const;
   void await_metric(const std::string& series, double at_least) const;
+  // Waits until three passes in a row leave nothing to render, and gives the number of renders so far.
+  double await_settled() const;
 
   // Standing in for the renderer.
   nlohmann::json lease(int limit = 100, int wait_ms = 0) const;

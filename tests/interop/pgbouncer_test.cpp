@@ -1,0 +1,61 @@
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "scheduler/pattern.h"
+#include "support/catch.h"
+#include "support/postgres.h"
+#include "support/series.h"
+#include "support/shop.h"
+#include "support/wait.h"
+#include "support/wire.h"
+
+using namespace prerenderd;
+using namespace prerenderd::test;
+
+TEST_CASE("behind PgBouncer in transaction mode all works but notifications, with one warning",
+          "[pgbouncer]") {
+  Postgres postgres(Postgres::Schema::none);
+  const std::string sockets = Pattern("host='([^']+)'").captures(postgres.url()).value().at(1);
+  const int port = free_port();
+  const Scratch scratch;
+  std::vector<std::string> command{
+      "pgbouncer",
+      scratch.write("pgbouncer.ini",
+                    fmt::format("[databases]\npooled = host={} dbname={} "
+                                "user=prerenderd\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {}\n"
+                                "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n",
+                                sockets, postgres.name(), port))};
+  if (geteuid() == 0) {
+    const Program owner({"stat", "--printf=%U", sockets});
+    REQUIRE(owner.wait() == 0);
+    command.push_back("--user=" + owner.out());
+  }
+  const Program pgbouncer(command);
+  REQUIRE(eventually([&] { return accepts_connections(port); }));
+
+  Shop shop(2);
+  const DaemonOptions options{
+      shop.origin().url(),
+      fmt::format("postgres://any@127.0.0.1:{}/pooled", port),
+      {"render.engine=none", "render.warm_rate=100", "probe.interval=200ms", "probe.rate_per_second=200"},
+      shop.rule()};
+  const Daemon first(options);
+  const Daemon second(options);
+  const auto served_by_second = [&] {
+    shop.render_due(first);
+    return second.page(shop.page(1), {{"user-agent", "Googlebot"}}).body == shop.text(1);
+  };
+  REQUIRE(eventually([&] { return shop.render_due(first), first.metric(kStored) == 2; }));
+  first.await_metric(kSeeded, 2);
+  CHECK(served_by_second());
+  shop.set(1, "price", 12);
+  first.await_metric(kTriggered, 1);
+  CHECK(eventually(served_by_second));
+
+  const std::string warning = "notifications do not arrive";
+  REQUIRE(eventually([&] { return second.log().find(warning) != std::string::npos; }));
+  second.await_metric(R"(poll_interval_seconds{role="serve"})", 1);
+  second.await_metric(R"(polls_total{role="serve"})", second.metric(R"(polls_total{role="serve"})") + 2);
+  CHECK(second.metric(R"(poll_interval_seconds{role="serve"})") == 1);
+  CHECK(second.log().find(warning) == second.log().rfind(warning));
+}

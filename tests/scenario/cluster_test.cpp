@@ -1,0 +1,180 @@
+#include <csignal>
+#include <future>
+#include <list>
+#include <random>
+
+#include "support/catch.h"
+#include "support/postgres.h"
+#include "support/series.h"
+#include "support/shop.h"
+#include "support/wait.h"
+
+using namespace prerenderd;
+using namespace prerenderd::test;
+using nlohmann::json;
+
+namespace {
+
+constexpr const char* kLeadsProbe = R"(leader{role="probe"})";
+
+// Records every accepted result, so that one lease completed twice would show.
+constexpr const char* kAudit = R"(
+  CREATE TABLE completions (lease bigint);
+  CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
+    'BEGIN INSERT INTO completions VALUES (OLD.lease); RETURN NULL; END';
+  CREATE TRIGGER audit AFTER UPDATE ON targets FOR EACH ROW
+    WHEN (NEW.rendered_at IS DISTINCT FROM OLD.rendered_at) EXECUTE FUNCTION audit())";
+
+}  // namespace
+
+TEST_CASE("three nodes end with every page current, whatever is killed meanwhile", "[cluster][faults]") {
+  constexpr int kProducts = 12;
+  Shop shop(kProducts);
+  Postgres postgres;
+  postgres.connection().script(kAudit);
+  std::list<Daemon> nodes;
+  for (int i = 0; i < 3; ++i) {
+    nodes.emplace_back(DaemonOptions{
+        shop.origin().url(),
+        postgres.url(),
+        {"probe.interval=500ms", "probe.rate_per_second=200", "probe.trigger.rate_per_second=50",
+         "render.warm_rate=50", "render.lease=3s", "render.concurrency=1", "poll.idle=500ms"},
+        shop.rule()});
+  }
+
+  std::mt19937 random(20261);
+  const auto any_product = [&] { return static_cast<int>(random() % kProducts) + 1; };
+  enum Fault { node, browser, database, origin };
+  std::vector faults{node, browser, database, origin, node, browser};
+  std::ranges::shuffle(faults, random);
+  for (const Fault fault : faults) {
+    Daemon& victim = *std::next(nodes.begin(), static_cast<int>(random() % nodes.size()));
+    for (int i = 0; i < 3; ++i) shop.set(any_product(), "price", random() % 1000);
+    // No rule watches the stock, so only the refresh can bring this change to the page.
+    const int refreshed = any_product();
+    shop.set(refreshed, "stock", shop.text(refreshed).ends_with("sold out") ? 9 : 0);
+    const std::size_t loads = shop.origin().requests("/p/").size();
+    REQUIRE(eventually([&] {
+      return victim.call("POST", "/v1/refresh", {{"urls", {shop.page(refreshed)}}}).status == 202;
+    }));
+    REQUIRE(eventually([&] { return shop.origin().requests("/p/").size() > loads; }));
+
+    if (fault == node) {
+      victim.kill();
+      victim.start();
+    } else if (fault == browser) {
+      for (const Daemon& each : nodes) {
+        for (const pid_t process : processes_naming(each.state_dir() + "/browser")) kill(process, SIGKILL);
+      }
+    } else if (fault == database) {
+      const pid_t backend = static_cast<pid_t>(postgres.number("SELECT pg_backend_pid()"));
+      kill(backend, SIGKILL);  // the server then drops every connection and recovers from its log
+      shared_cluster().stop();
+      shared_cluster().start();
+    } else {
+      shop.fail_with(500);
+      const std::size_t requests = shop.origin().requests().size();
+      REQUIRE(eventually([&] { return shop.origin().requests().size() > requests + kProducts; }));
+      shop.fail_with(0);
+    }
+  }
+
+  // Read through the admin API, since a crawler's request would itself bring a render.
+  for (int product = 1; product <= kProducts; ++product) {
+    INFO(nodes.front().call("GET", "/v1/targets?url=" + shop.page(product)).body);
+    REQUIRE(eventually(
+        [&] {
+          return nodes.front().call("GET", "/v1/snapshots?url=" + shop.page(product)).has(shop.text(product));
+        },
+        120s));
+    for (const Daemon& each : nodes)
+      CHECK(eventually([&] { return each.page(shop.page(product)).has(shop.text(product)); }));
+  }
+  CHECK(postgres.number("SELECT count(*) FROM completions") >= kProducts);
+  CHECK(postgres.number("SELECT count(*) - count(DISTINCT lease) FROM completions") == 0);
+  for (Daemon& each : nodes) {
+    CHECK(each.stop() == 0);
+    CHECK(processes_naming(each.state_dir()).empty());
+  }
+}
+
+TEST_CASE("one node sweeps at a time, and another takes over after a crash", "[cluster]") {
+  Shop shop(2);
+  Postgres postgres;
+  const DaemonOptions options{
+      shop.origin().url(), postgres.url(), {"roles=ingest,probe", "probe.interval=200ms"}, shop.rule()};
+  Daemon first(options);
+  const Daemon second(options);
+  first.await_metric(kPasses, 2);
+  CHECK(second.metric(kLeadsProbe) + second.metric(kPasses) == 0);
+  CHECK(second.get("/v1/status")["nodes"].size() == 2);
+  first.kill();
+  CHECK(postgres.number("SELECT count(*) FROM singletons WHERE expires_at > now() + interval '7 seconds'") ==
+        0);
+  shop.set(1, "price", 12);
+  second.await_metric(kTriggered, 1);
+}
+
+TEST_CASE("a notification wakes another node's long poll, and pause holds for the cluster", "[cluster]") {
+  const Origin origin;
+  Postgres postgres;
+  // With polls a minute apart, only a notification can be in time.
+  const DaemonOptions options{origin.url(), postgres.url(), {"roles=[]", "poll.fast=1m", "poll.idle=1m"}};
+  const Daemon first(options);
+  const Daemon second(options);
+  second.await_metric("notifications_working", 1);
+  auto waiting = std::async(std::launch::async, [&] { return second.lease(1, 50'000); });
+  second.await_metric(R"(admission_slots_in_use{gate="misses",traffic_class="worker"})", 1);
+  first.post("/v1/refresh", {{"urls", {origin.url("/a")}}});
+  REQUIRE(waiting.wait_for(40s) == std::future_status::ready);
+  const json job = waiting.get().at(0);
+
+  const json renewal = first.post("/v1/leases/renew", {{"leases", {job["lease"], "nonsense"}}});
+  CHECK(renewal["renewed"].at(0)["expires_at"] > job["expires_at"]);
+  CHECK(renewal["rejected"].at(0)["lease"] == "nonsense");
+  CHECK(first.complete(job, "a")["accepted"] == 1);
+  CHECK(second.complete(job, "a")["rejected"].size() == 1);
+
+  first.post("/v1/pause");
+  first.post("/v1/refresh", {{"urls", {origin.url("/a")}}});
+  CHECK(second.lease().empty());
+  first.post("/v1/resume");
+  CHECK(second.lease().size() == 1);
+}
+
+TEST_CASE("idle roles back off to poll.idle", "[cluster]") {
+  Origin origin;
+  origin.list({});
+  Postgres postgres;
+  const Daemon daemon(
+      {origin.url(), postgres.url(), {"poll.fast=10ms", "poll.idle=160ms", "log.level=debug"}});
+  for (const std::string role : {"ingest", "probe", "trigger", "render", "serve"}) {
+    daemon.await_metric("poll_interval_seconds{role=\"" + role + "\"}", 0.16);
+  }
+  CHECK(eventually([&] { return daemon.log().find("render now polls every 80 ms") != std::string::npos; }));
+}
+
+TEST_CASE("another renderer is asked in the Prerender protocol, and its outage slows rendering",
+          "[cluster]") {
+  Shop shop(40);
+  Origin renderer;
+  Postgres postgres;
+  renderer.otherwise([](const Origin::Request&) { return Origin::Reply{.status = 503}; });
+  const Daemon daemon(
+      {shop.origin().url(),
+       postgres.url(),
+       {"render.engine=http", "render.url=" + renderer.url(), "render.token=t", "render.concurrency=1",
+        "sitemap.new_targets.window=1ms", "render.devices=desktop,mobile"}});
+  REQUIRE(eventually([&] { return daemon.log().find("rendering slows down") != std::string::npos; }));
+  CHECK(daemon.metric(R"(renders_total{outcome="failed"})") < 30);
+
+  renderer.otherwise([](const Origin::Request& request) {
+    const bool mobile = http::header(request.headers, "user-agent").find("Mobile") != std::string::npos;
+    return Origin::Reply{http::header(request.headers, "x-prerender-token") == "t" ? 200 : 403,
+                         (mobile ? "small " : "wide ") + request.target};
+  });
+  daemon.await_metric(kStored, 40);
+  CHECK(daemon.page(shop.page(7)).body == "wide /" + shop.page(7));
+  CHECK(daemon.page(shop.page(7), {{"user-agent", "Android Mobile Googlebot"}}).body ==
+        "small /" + shop.page(7));
+}

@@ -1,0 +1,123 @@
+#include "support/catch.h"
+#include "support/postgres.h"
+#include "support/series.h"
+#include "support/shop.h"
+#include "support/wait.h"
+
+using namespace prerenderd;
+using namespace prerenderd::test;
+using nlohmann::json;
+
+namespace {
+
+const std::vector<std::string> kQuick{"probe.interval=300ms", "probe.rate_per_second=500",
+                                      "render.warm_rate=100"};
+
+json source_of(const Daemon& daemon, const std::string& page, const std::string& url) {
+  const json target = daemon.target(page);
+  for (const json& source : target["sources"]) {
+    if (source["url"] == url) return source;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+TEST_CASE("with no rule, a timestamp is masked, and stock and price changes still render", "[learning]") {
+  Shop shop(3);
+  shop.stamp_answers();
+  Postgres postgres;
+  const Daemon daemon({shop.origin().url(), postgres.url(), kQuick});
+  daemon.await_metric(kStored, 3);
+  const double settled = daemon.await_settled();
+  CHECK(source_of(daemon, shop.page(1), shop.origin().url("/api/products/1"))["masked"] ==
+        json{"/generated_at"});
+  CHECK(daemon.target(shop.page(1))["verified"] == true);
+
+  shop.set(1, "stock", 8);
+  daemon.await_metric(kRenderedSame, daemon.metric(kRenderedSame) + 1);
+  shop.set(1, "stock", 0);
+  shop.set(2, "price", 12);
+  daemon.await_metric(kStored, 5);
+  CHECK(daemon.await_settled() == settled + 3);
+  CHECK(daemon.page(shop.page(1)).has("sold out"));
+  CHECK(daemon.page(shop.page(2)).has("costs 12"));
+}
+
+TEST_CASE("a shell is probed by a sample, and a deploy renders every page while the old ones are served",
+          "[learning]") {
+  Shop shop(8);
+  Postgres postgres;
+  DaemonOptions options{shop.origin().url(), postgres.url(), kQuick};
+  options.settings.emplace_back("serve.wait=0s");
+  const Daemon daemon(options);
+  daemon.await_metric(kStored, 8);
+  CHECK(postgres.number("SELECT count(*) FROM sources WHERE url LIKE '%/p/%'") <= 4);
+
+  daemon.post("/v1/pause");
+  for (int product = 1; product <= 8; ++product) {
+    shop.origin().set("/p/" + std::to_string(product),
+                      {.body = R"(<p>New</p><div id="app"></div><script src="/app.js?v=2"></script>)"});
+  }
+  daemon.await_metric(kTriggered, 8);
+  const Fetched old = daemon.page(shop.page(5));
+  CHECK((old.header("x-prerenderd-cache") == "stale" && old.has("Kettle 5")));
+  daemon.post("/v1/resume");
+  daemon.await_metric(kStored, 16);
+  CHECK(daemon.await_settled() == 16);
+  CHECK(postgres.number("SELECT count(*) FROM sources WHERE url LIKE '%/p/%'") <= 4);
+}
+
+TEST_CASE("only safe requests are replayed, with no cookies, and only if they work without", "[learning]") {
+  Origin origin;
+  Postgres postgres;
+  const auto answer = [](const std::string& body) {
+    return Origin::Reply{.body = body, .type = "application/json"};
+  };
+  origin.list({"/"});
+  origin.set("/", {.body = R"(<div id="app"></div><script>
+    const post = (path, query) => fetch(path, {method: 'POST', headers: {'content-type': 'application/json'}, body: JSON.stringify({query})});
+    Promise.all([post('/query', '{ price }'), post('/mutation', 'mutation { view }'), fetch('/public'), fetch('/private')])
+      .then(() => app.textContent = 'Loaded');</script>)",
+                   .headers = {{"set-cookie", "session=hunter2"}}});
+  for (const char* path : {"/query", "/mutation", "/public"}) origin.set(path, answer(R"({"price": 1})"));
+  origin.on("/private", [&](const Origin::Request& request) {
+    return answer(http::header(request.headers, "cookie").empty() ? R"({"user": null})"
+                                                                  : R"({"user": "hunter2"})");
+  });
+  const Daemon daemon({origin.url(), postgres.url(), kQuick});
+  daemon.await_metric(kStored, 1);
+  CHECK(daemon.await_settled() == 1);
+
+  CHECK(origin.requests("/mutation").size() == 1);
+  CHECK(origin.requests("/query").size() > 2);
+  CHECK(origin.requests("/query").back().body == R"({"query":"{ price }"})");
+  CHECK(http::header(origin.requests("/public").back().headers, "cookie").empty());
+  CHECK(source_of(daemon, origin.url("/"), origin.url("/private")).is_null());
+  CHECK(postgres.number("SELECT count(*) FROM sources s WHERE s::text LIKE '%hunter2%'") == 0);
+  CHECK(daemon.target(origin.url("/"))["verified"] == false);
+}
+
+TEST_CASE("an outside worker may report sources, on configured origins only", "[learning]") {
+  Shop shop(1);
+  const Origin other;
+  Postgres postgres;
+  DaemonOptions options{shop.origin().url(), postgres.url(), kQuick};
+  options.settings.emplace_back("render.engine=none");
+  const Daemon daemon(options);
+  const auto source = [](const std::string& url) {
+    return json{{"url", url},
+                {"headers", {{"Content-Type", "application/json"}}},
+                {"body", R"({"id":1,"price":10,"stock":9})"}};
+  };
+  const json result{
+      {"lease", daemon.await_jobs(1)[0]["lease"]},
+      {"snapshots", {{{"device", "desktop"}, {"status", 200}, {"html", "10"}}}},
+      {"sources", {source(shop.origin().url("/api/products/1")), source(other.url("/secret"))}}};
+  daemon.post("/v1/leases/results", {{"results", {result}}});
+  daemon.await_metric(kSeeded, 1);
+  CHECK(daemon.lease().empty());
+  shop.set(1, "price", 12);
+  CHECK(daemon.await_jobs(1)[0]["url"] == shop.page(1));
+  CHECK(other.requests().empty());
+}

@@ -1,0 +1,272 @@
+#include <set>
+
+#include "support/catch.h"
+#include "support/postgres.h"
+#include "support/series.h"
+#include "support/shop.h"
+#include "support/wait.h"
+
+using namespace prerenderd;
+using namespace prerenderd::test;
+using nlohmann::json;
+
+namespace {
+
+DaemonOptions options_for(Shop& shop, Postgres& postgres, const std::vector<std::string>& more) {
+  std::vector<std::string> settings{
+      "render.engine=none",   "render.warm_rate=100000",    "serve.wait=0s",
+      "probe.interval=200ms", "probe.rate_per_second=5000", "probe.trigger.rate_per_second=1000"};
+  settings.insert(settings.end(), more.begin(), more.end());
+  return {shop.origin().url(), postgres.url(), settings, shop.rule()};
+}
+
+// A shop with a rule, whose every page has been rendered and seeded.
+struct Site {
+  Site(int products, const std::vector<std::string>& settings)
+      : shop(products), daemon(options_for(shop, postgres, settings)) {
+    render(products);
+    daemon.await_metric(kSeeded, products);
+  }
+
+  std::multiset<int> render(std::size_t count) {
+    std::multiset<int> rendered;
+    REQUIRE(eventually([&] {
+      for (const int product : shop.render_due(daemon)) rendered.insert(product);
+      return rendered.size() >= count;
+    }));
+    return rendered;
+  }
+  void raise_prices(int products) {
+    for (int product = 1; product <= products; ++product) shop.set(product, "price", 20);
+  }
+  void await_passes(int count) const { daemon.await_metric(kPasses, daemon.metric(kPasses) + count); }
+  std::string cache(int product) const {
+    return daemon.page(shop.page(product)).header("x-prerenderd-cache");
+  }
+
+  Postgres postgres;
+  Shop shop;
+  Daemon daemon;
+};
+
+double seconds_since(Instant start) {
+  return Seconds(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace
+
+TEST_CASE("no change is lost to a full queue or to kill -9 in mid-drain", "[sweep]") {
+  constexpr int kRate = 25;
+  Site site(100, {"probe.trigger.max_pending=10", "probe.trigger.rate_per_second=" + std::to_string(kRate)});
+  auto began = std::chrono::steady_clock::now();
+  const auto within_rate = [&] { return site.daemon.metric(kTriggered) <= 2 + kRate * seconds_since(began); };
+  site.raise_prices(80);
+  site.daemon.await_metric(kChanged, 80);
+  CHECK(site.daemon.metric(R"(triggers_deferred_total{reason="queue_full"})") > 0);
+  site.daemon.await_metric(kTriggered, 5);
+  CHECK(within_rate());
+  site.daemon.kill();
+  REQUIRE(site.postgres.number("SELECT count(backlog_rank) FROM targets") > 0);
+
+  // With no more probes, all that follows comes from the database.
+  site.daemon.options().settings.emplace_back("probe.interval=0s");
+  began = std::chrono::steady_clock::now();
+  site.daemon.start();
+  CHECK(site.cache(1) == "origin");
+  CHECK(site.cache(100) == "hit");
+  std::multiset<int> rendered;
+  REQUIRE(eventually([&] {
+    for (const int product : site.shop.render_due(site.daemon)) rendered.insert(product);
+    CHECK(within_rate());
+    return rendered.size() >= 80;
+  }));
+  for (int product = 1; product <= 100; ++product) {
+    CHECK(rendered.count(product) == (product <= 80 ? 1 : 0));
+    const Fetched page = site.daemon.page(site.shop.page(product));
+    CHECK((page.header("x-prerenderd-cache") == "hit" && page.body == site.shop.text(product)));
+  }
+}
+
+TEST_CASE("passes go on while triggers wait, and a stop abandons them to the backlog", "[sweep]") {
+  Site site(10, {"probe.trigger.rate_per_second=1e-300"});
+  site.raise_prices(10);
+  site.daemon.await_metric(kChanged, 10);
+  site.await_passes(3);
+  CHECK(site.daemon.metric(kChanged) == 10);
+  CHECK(site.daemon.metric(kTriggered) == 1);
+  CHECK(site.daemon.metric("trigger_queue_depth") == 9);
+  for (int product = 1; product <= 10; ++product)
+    CHECK(site.daemon.target(site.shop.page(product))["outdated"] == true);
+  CHECK(http::header(site.shop.origin().requests("/api/").back().headers, "if-none-match").starts_with('"'));
+  CHECK(site.daemon.stop() == 0);
+  CHECK(site.postgres.number("SELECT count(backlog_rank) FROM targets") == 9);
+}
+
+TEST_CASE("a spent budget and a failed trigger both wait for another turn", "[sweep]") {
+  Site site(10, {"probe.trigger.max_per_pass=3", "poll.idle=200ms"});
+  site.postgres.connection().script("ALTER TABLE baselines ADD CONSTRAINT broken CHECK (version = 0)");
+  site.raise_prices(10);
+  site.daemon.await_metric(R"(triggers_total{outcome="failed"})", 4);
+  site.daemon.await_metric(R"(triggers_deferred_total{reason="budget"})", 1);
+  const double passes = site.daemon.metric(kPasses);
+  site.postgres.connection().script("ALTER TABLE baselines DROP CONSTRAINT broken");
+  site.daemon.await_metric(kTriggered, 10);
+  CHECK(site.daemon.metric(kPasses) - passes >= 2);
+  CHECK(site.render(10).size() == 10);
+}
+
+TEST_CASE("probes around an outside render tie it, and catch a value that came and went", "[sweep]") {
+  Site site(1, {"probe.interval=1h"});
+  const auto state = [&](const char* field) { return site.daemon.target(site.shop.page(1))[field] == true; };
+  CHECK(eventually([&] { return state("verified"); }));
+
+  site.shop.set(1, "price", 11);
+  site.daemon.post("/v1/refresh", {{"urls", {site.shop.page(1)}}});
+  const json job = site.daemon.await_jobs(1)[0];
+  site.shop.set(1, "price", 10);
+  site.daemon.complete(job, "costs 11");
+  site.render(1);
+  CHECK(site.daemon.page(site.shop.page(1)).body == site.shop.text(1));
+  CHECK(eventually([&] { return state("verified") && !state("outdated"); }));
+}
+
+TEST_CASE("failed probes, edited rules and dry runs trigger nothing; a 410 does", "[sweep]") {
+  Site site(3, {});
+  site.shop.fail_with(500);
+  site.daemon.await_metric(kProbesFailed, 3);
+  site.shop.fail_with(0);
+
+  std::string rule = site.shop.rule("statuses = { 410 = 'sold out' }\n");
+  rule.replace(rule.find("{ price"), 1, "{ stock = '/stock',");
+  site.daemon.reload(rule);
+  site.daemon.await_metric(R"(probes_total{outcome="rebaselined"})", 3);
+  CHECK(site.daemon.target(site.shop.page(1))["verified"] == false);
+
+  site.daemon.reload("[probe]\ndry_run = true\n" + rule);
+  site.shop.origin().set("/api/products/2", {.status = 410});
+  site.daemon.await_metric(kChanged, 2);
+  CHECK(site.daemon.lease().empty());
+  CHECK(site.cache(2) == "hit");
+
+  site.daemon.reload(rule);
+  CHECK(site.render(1) == std::multiset{2});
+}
+
+TEST_CASE("jsonld and text rules read the page itself, and a POST rule sends its body", "[sweep]") {
+  Origin origin;
+  Postgres postgres;
+  const auto publish = [&](const std::string& price, const std::string& banner) {
+    origin.set("/ld", {.body = R"(<script type="application/ld+json">{"@graph": [{"offers": {"price": )" +
+                               price + "}}]}</script>" + banner});
+    origin.set("/text", {.body = "<header>" + banner + "</header><main>" + price + "</main>"});
+    origin.on("/graphql", [=](const Origin::Request& request) {
+      const bool right = request.body == R"({"id": "7"})" && http::header(request.headers, "x-key") == "k";
+      return Origin::Reply{right ? 200 : 400, R"({"banner": ")" + banner + R"(", "price": )" + price + "}",
+                           "application/json"};
+    });
+  };
+  publish("1", "Hello");
+  origin.list({"/ld", "/text", "/post/7"});
+  const Daemon daemon({origin.url(),
+                       postgres.url(),
+                       {"render.engine=none", "probe.interval=100ms", "probe.rate_per_second=500"},
+                       R"(probe.rules = [
+    { name = "a", path = '^/ld', source = "jsonld" },
+    { name = "b", path = '^/text', source = "text", xpath = "//main" },
+    { name = "c", path = '^/post/(\d+)', method = "POST", body = '{"id": "$1"}', headers = { X-Key = "k" }, fields = { price = "/price" }, url = ")" +
+                           origin.url("/graphql") + "\" }]"});
+  daemon.await_metric(kSeeded, 3);
+  publish("1", "Sale");
+  daemon.await_metric(kPasses, daemon.metric(kPasses) + 2);
+  CHECK(daemon.metric(kChanged) == 0);
+  publish("2", "Sale");
+  daemon.await_metric(kTriggered, 3);
+  CHECK(daemon.metric(kProbesFailed) == 0);
+}
+
+TEST_CASE("a pass keeps to its share, past a slow answer, and resumes after a restart", "[sweep]") {
+  Shop shop(60);
+  Postgres postgres;
+  shop.origin().set("/api/products/1", {.body = "{}", .delay = 5min});
+  const auto began = std::chrono::steady_clock::now();
+  Daemon daemon(options_for(
+      shop, postgres,
+      {"probe.interval=1h", "probe.rate_per_second=25", "probe.timeout=5m", "stop_timeout=200ms"}));
+  daemon.await_metric(kSeeded, 30);
+  CHECK(static_cast<double>(shop.origin().requests().size()) <= 2 + 20 * seconds_since(began));
+  CHECK(daemon.stop() == 0);
+
+  shop.origin().set("/api/products/1", {.body = R"({"price": 1})"});
+  daemon.start();
+  daemon.await_metric(kPasses, 1);
+  CHECK(postgres.number("SELECT count(fingerprint) FROM sources") == 60);
+  CHECK(shop.origin().requests("/api/").size() <= 60 + 4);
+}
+
+TEST_CASE("Retry-After stops probes for as long as it says", "[sweep]") {
+  Site site(5, {"probe.concurrency=1"});
+  site.shop.fail_with(429, {{"retry-after", "2"}});
+  site.daemon.await_metric("probe_pushbacks_total", 1);
+  site.shop.fail_with(0);
+  const std::size_t before = site.shop.origin().requests("/api/").size();
+  site.await_passes(2);
+  const auto requests = site.shop.origin().requests("/api/");
+  CHECK(requests.at(before).at - requests.at(before - 1).at >= 2s);
+}
+
+TEST_CASE("a canary triggers inline, and after a trip a page is probed before it is served", "[sweep]") {
+  Site site(120, {"probe.interval=1h", "probe.canary.count=50", "probe.trigger.rate_per_second=1e-7",
+                  "probe.timeout=5m", "probe.concurrency=1", "stop_timeout=200ms"});
+  // The pass after the trip goes by id and will hang here, which leaves the sources behind it in doubt.
+  const auto by_id = site.postgres.connection().query("SELECT url FROM sources ORDER BY id");
+  site.shop.origin().set(by_id[50].text(0).substr(site.shop.origin().url().size()),
+                         {.body = "{}", .delay = 5min});
+  const int changed = Shop::product_of(by_id[100].text(0));
+  const int same = Shop::product_of(by_id[101].text(0));
+  site.raise_prices(120);
+  site.shop.set(same, "price", 10);
+  CHECK(site.cache(changed) == "hit");
+
+  site.daemon.reload("[probe.canary]\ninterval = '500ms'\n" + site.shop.rule());
+  site.daemon.await_metric("canary_trips_total", 1);
+  CHECK(site.daemon.metric(kTriggered) == 50);
+  CHECK(site.cache(changed) == "origin");
+  CHECK(site.cache(same) == "hit");
+  CHECK(site.daemon.get("/v1/status")["pass"]["rules_in_doubt"] == json{"product"});
+}
+
+TEST_CASE("a canary's trip starts a pass over its rule at once", "[sweep]") {
+  Site site(80, {"probe.interval=1h", "probe.canary.count=50"});
+  site.raise_prices(80);
+  site.daemon.reload("[probe.canary]\ninterval = '200ms'\n" + site.shop.rule());
+  site.daemon.await_metric(kTriggered, 80);
+  CHECK(eventually([&] { return site.daemon.get("/v1/status")["pass"]["rules_in_doubt"].empty(); }));
+  CHECK(site.daemon.metric("canary_trips_total") == 1);
+}
+
+TEST_CASE("an invalidation renders its pages through the queue, and can be undone", "[sweep]") {
+  Site site(12, {"probe.interval=1h"});
+  site.daemon.post("/v1/invalidations", {{"prefix", site.shop.page(1)}});
+  CHECK(site.render(4) == std::multiset{1, 10, 11, 12});
+  CHECK(site.daemon.metric(kTriggered) == 4);
+  CHECK(site.cache(10) == "hit");
+
+  site.daemon.post("/v1/pause");
+  const json made = site.daemon.post("/v1/invalidations", {{"prefix", "/p/"}});
+  CHECK(site.cache(2) == "stale");
+  CHECK(site.daemon.call("DELETE", "/v1/invalidations/" + made["id"].dump()).status == 200);
+  CHECK(site.cache(2) == "hit");
+}
+
+TEST_CASE("when the rate cannot cover every source, requested pages are probed more often", "[sweep]") {
+  Shop shop(200);
+  Postgres postgres;
+  const Daemon daemon(options_for(shop, postgres, {"probe.interval=50ms", "probe.rate_per_second=250"}));
+  daemon.await_metric(kSeeded, 200);
+  postgres.connection().query("UPDATE targets SET demand = 100000, asked_at = now() WHERE url = $1",
+                              {shop.page(200)});
+  daemon.await_metric(kPasses, daemon.metric(kPasses) + 6);
+  const std::size_t quiet = shop.origin().requests("/api/products/199").size();
+  CHECK(quiet >= 2);
+  CHECK(shop.origin().requests("/api/products/200").size() >= 2 * quiet);
+}

@@ -1,0 +1,90 @@
+#include <future>
+
+#include "storage/cluster.h"
+#include "storage/migrate.h"
+#include "support/catch.h"
+#include "support/postgres.h"
+
+using namespace prerenderd;
+using storage::Migration;
+using storage::Param;
+using test::Postgres;
+
+TEST_CASE("nodes that start together migrate once", "[connection]") {
+  Postgres postgres(Postgres::Schema::none);
+  const auto start = [&] {
+    storage::Connection own(postgres.url());
+    storage::migrate(own);
+  };
+  for (auto& node : std::array{std::async(std::launch::async, start), std::async(std::launch::async, start)})
+    node.get();
+  CHECK(postgres.number("SELECT count(*) FROM migrations") == std::ssize(storage::built_in_migrations()));
+}
+
+TEST_CASE("a failed migration changes nothing, and a newer schema is refused", "[connection]") {
+  Postgres postgres(Postgres::Schema::none);
+  storage::Connection& db = postgres.connection();
+  const Migration first{1, "CREATE TABLE a ()"};
+  const Migration second{2, "CREATE TABLE b ()"};
+  storage::migrate(db, {{first}});
+  CHECK_THROWS_AS(storage::migrate(db, {{first, second, {3, "broken"}}}), storage::Error);
+  CHECK(postgres.number("SELECT count(*) FROM pg_tables WHERE tablename = 'b'") == 0);
+  storage::migrate(db, {{first, second}});
+  CHECK_THROWS_AS(storage::migrate(db, {{first}}), storage::Unsuitable);
+}
+
+TEST_CASE("any text or bytes stay what they are in a parameter", "[connection]") {
+  Postgres postgres;
+  const std::vector<std::string> texts{"",      "NULL", R"(a"b\c)", "{x,y}", "'); DROP TABLE targets; --",
+                                       "café\n"};
+  const auto rows = postgres.connection().query("SELECT * FROM unnest($1::text[])", {Param::array(texts)});
+  REQUIRE(rows.size() == texts.size());
+  for (std::size_t i = 0; i < texts.size(); ++i) CHECK((!rows[i].null(0) && rows[i].text(0) == texts[i]));
+
+  const std::string bytes("\0\xff\\\"", 4);
+  const auto row = postgres.connection().query("SELECT $1::bytea, $2::text, $3::int",
+                                               {storage::Bytea{bytes}, bytes, std::nullopt});
+  CHECK(row[0].bytes(0) == bytes);
+  CHECK(row[0].text(1) == "\uFFFD\uFFFD\\\"");
+  CHECK(row[0].null(2));
+}
+
+TEST_CASE("a connection that the server closed is opened again", "[connection]") {
+  Postgres postgres;
+  const auto backend = postgres.number("SELECT pg_backend_pid()");
+  storage::Connection(postgres.url()).query("SELECT pg_terminate_backend($1, 10000)", {backend});
+  CHECK(postgres.number("SELECT pg_backend_pid()") != backend);
+}
+
+TEST_CASE("a malformed database URL is not quoted", "[connection]") {
+  CHECK_THROWS_WITH(storage::Connection("postgres://me:hunter2@[broken").open(),
+                    "database.url is neither a libpq URL nor a connection string");
+}
+
+TEST_CASE("a singleton role has one holder until its lease lapses", "[connection]") {
+  Postgres postgres;
+  const auto beat = [&](std::int64_t node) {
+    return storage::beat(postgres.connection(), {node, "n", "probe", {"probe"}, 1min});
+  };
+  CHECK(beat(1).leads_probe);
+  CHECK(!beat(1).leads_ingest);
+  CHECK(!beat(2).leads_probe);
+  CHECK(beat(2).live_nodes == 2);
+  postgres.connection().query("UPDATE singletons SET expires_at = now()");
+  CHECK(beat(2).leads_probe);
+  CHECK(!beat(1).leads_probe);
+}
+
+TEST_CASE("an origin's share is reserved in stretches that do not overlap", "[connection]") {
+  Postgres postgres;
+  const auto reserve = [&](int share, double rate = 1) {
+    return storage::reserve_share(postgres.connection(), {"https://shop.example", share, rate, 100s, 150s});
+  };
+  CHECK(reserve(0).value() <= 0s);
+  CHECK(reserve(0).value() > 90s);
+  CHECK(!reserve(0));
+  CHECK(reserve(1).value() <= 0s);
+  storage::pause_origin(postgres.connection(), "https://shop.example", 1h);
+  CHECK(!reserve(1));
+  CHECK(reserve(1, 2));
+}

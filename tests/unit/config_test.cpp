@@ -1,0 +1,144 @@
+#include <fmt/format.h>
+
+#include <fstream>
+
+#include "config/load.h"
+#include "config/table.h"
+#include "metrics/catalogue.h"
+#include "support/catch.h"
+#include "support/program.h"
+
+using namespace prerenderd;
+
+namespace {
+
+const std::string kSite = "[site]\norigins = ['https://shop.example']\n";
+
+config::Loaded load(const std::string& toml, config::Inputs inputs = {}) {
+  const test::Scratch scratch;
+  inputs.file = scratch.write("p.toml", toml);
+  config::Loaded loaded = config::load(inputs);
+  for (std::string& error : loaded.errors) {
+    if (error.starts_with(inputs.file)) error.erase(0, inputs.file.size());
+  }
+  return loaded;
+}
+
+// With UPDATE_DOCS set, rewrites the page's generated part.
+void check_generated(const std::string& page, const std::string& wanted) {
+  const std::string path = PRERENDERD_SOURCE_DIR "/docs/" + page;
+  const std::string text = test::read_file(path);
+  const std::string opening = "<!-- generated -->\n";
+  const auto begin = text.find(opening) + opening.size();
+  const auto end = text.find("<!-- end -->");
+  REQUIRE(end != std::string::npos);
+  if (getenv("UPDATE_DOCS") != nullptr)
+    std::ofstream(path) << text.substr(0, begin) << wanted << text.substr(end);
+  INFO("run this test with UPDATE_DOCS=1");
+  CHECK(text.substr(begin, end - begin) == wanted);
+}
+
+}  // namespace
+
+TEST_CASE("a site URL alone is a complete configuration", "[config]") {
+  const auto [settings, errors] = config::load({.site_url = "HTTPS://Shop.Example:443/some/page"});
+  CHECK(errors.empty());
+  CHECK(settings.site.origins == std::vector<std::string>{"https://shop.example"});
+  CHECK(settings.serve.listen == config::Listen{"127.0.0.1", 3000});
+  CHECK(settings.serve.memory.count == 256UL << 20);
+  CHECK(settings.render.verified_interval == 7 * 24h);
+  CHECK(settings.roles.size() == 4);
+}
+
+TEST_CASE("--set beats the environment, which beats the file", "[config]") {
+  const auto [settings, errors] =
+      load(kSite + "[serve]\nwait = '1s'\ntoken = 'file'\nmemory = '1MiB'",
+           {.environment = {{"PRERENDERD_SERVE__WAIT", "2s"},
+                            {"PRERENDERD_SERVE__TOKEN", "12345"},
+                            {"PRERENDERD_PORT", "tcp://x"}},
+            .overrides = {"serve.wait=1h30m", "roles=serve, render", R"(render.devices=["mobile"])",
+                          R"(render.engine="none")", "routes=[{path = '^/p/', interval = '48h'}]"}});
+  CHECK(errors.empty());
+  CHECK(settings.serve.wait == 90min);
+  CHECK(settings.serve.token.reveal() == "12345");
+  CHECK(settings.serve.memory.count == 1UL << 20);
+  CHECK(settings.roles == std::vector{config::Role::serve, config::Role::render});
+  CHECK(settings.render.devices == std::vector{Device::mobile});
+  CHECK(settings.interval_for("https://shop.example/p/1") == 48h);
+  CHECK(settings.interval_for("https://shop.example/") == 24h);
+}
+
+TEST_CASE("every error is reported at once, with its key and line", "[config]") {
+  const auto loaded = load(kSite + R"([render]
+concurency = 2
+timeout = 20
+[probe]
+concurrency = 0
+[[probe.rules]]
+name = "p"
+path = '('
+feilds = {}
+[admin]
+listen = "0.0.0.0:3001"
+)",
+                           {.environment = {{"PRERENDERD_SERVE_TOKEN", "x"}}, .overrides = {"poll.fast"}});
+  CHECK(loaded.errors ==
+        std::vector<std::string>{
+            ":4: render.concurency: unknown key; did you mean render.concurrency?",
+            R"(:5: render.timeout: must be a duration such as "200ms", "30s", "15m", "2h" or "7d")",
+            ":7: probe.concurrency: must be from 1 to 1024",
+            ":10: probe.rules[1].path: is not an RE2 expression: missing ): (",
+            ":11: probe.rules[1].feilds: unknown key; did you mean fields?",
+            ":13: admin.listen: is not a loopback address, so admin.token must be set",
+            "PRERENDERD_SERVE_TOKEN: unknown variable; did you mean PRERENDERD_SERVE__TOKEN?",
+            "--set: must be followed by KEY=VALUE"});
+}
+
+TEST_CASE("an unfit value is refused", "[config]") {
+  const std::string assignment = GENERATE(
+      "probe.rate_per_second=0", "probe.rate_per_second=nan", "probe.concurrency=1.5", "probe.learn=yes",
+      "serve.wait=-1s", "serve.wait=99999999999999999999999d", "serve.memory=12", "serve.listen=3000",
+      "serve.listen=127.0.0.1:70000", "site.origins=shop.example", "site.origins=https://shop.example/p",
+      "roles=[\"serve\"", "render.devices=[]", "render.engine=http", "render=1", "poll.fast=10s");
+  INFO(assignment);
+  CHECK(load(kSite, {.overrides = {assignment}}).errors.size() == 1);
+}
+
+TEST_CASE("a file reads the same with a byte-order mark and Windows line ends", "[config]") {
+  CHECK(load("\xEF\xBB\xBF[site]\r\norigins = ['https://shop.example/']\r\n").errors.empty());
+  CHECK(load("[site]\norigins = [https://shop.example]").errors.at(0).starts_with(":2: not valid TOML"));
+  CHECK(load(kSite + "[routes]\npath = '/'").errors.at(0).find("[[two brackets]]") != std::string::npos);
+}
+
+TEST_CASE("secrets come from credential files, and never appear in an error", "[config]") {
+  const test::Scratch credentials;
+  credentials.write("admin.token", "hunter2\n");
+  const auto loaded =
+      load(kSite + "[serve]\ntoken = ['hunter2']\ntokn = 'hunter2'",
+           {.environment = {{"CREDENTIALS_DIRECTORY", credentials.path()}}, .overrides = {"hunter2"}});
+  CHECK(loaded.settings.admin.token.reveal() == "hunter2");
+  CHECK(loaded.errors.size() == 3);
+  CHECK(fmt::format("{}", fmt::join(loaded.errors, " ")).find("hunter2") == std::string::npos);
+}
+
+TEST_CASE("the secret header goes to the site's own origins alone", "[config]") {
+  const auto settings = load(kSite + "secret = 's'\napi_origins = ['https://api.example']").settings;
+  CHECK(settings.origin_headers("https://shop.example/a") ==
+        Headers{{"x-prerender", "1"}, {"x-prerenderd-secret", "s"}});
+  CHECK(settings.origin_headers("https://api.example/a").empty());
+  CHECK(settings.origin_headers("https://shop.example.evil.example/").empty());
+}
+
+TEST_CASE("a reload keeps what only a restart can change", "[config]") {
+  config::Settings fresh =
+      load(kSite, {.overrides = {"serve.listen=127.0.0.1:1", "probe.rate_per_second=3"}}).settings;
+  CHECK(config::keep_fixed(fresh, load(kSite).settings) == std::vector<std::string>{"serve.listen"});
+  CHECK(fresh.serve.listen.port == 3000);
+  CHECK(fresh.probe.rate_per_second == 3);
+}
+
+TEST_CASE("the reference pages match the tables", "[config][docs]") {
+  check_generated("settings.md", config::reference());
+  check_generated("metrics.md", "| Name | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n" +
+                                    metrics::Catalogue().reference());
+}
