@@ -13,7 +13,7 @@ bool is_sudden(std::size_t lost, std::size_t had) {
   return had >= kFewestToHold && lost * 2 > had;
 }
 
-bool is_lost(const Census::Entry& entry) {
+bool is_lost(const Inventory::Entry& entry) {
   return entry.standing == Standing::listed && !entry.seen;
 }
 
@@ -29,14 +29,15 @@ void abandon(Document& document) {
 
 }  // namespace
 
-Comparison compare_site(Documents& documents, Census& census, bool complete, Duration hold, WallTime now) {
+Comparison compare_site(Documents& documents, Inventory& inventory, bool complete, Duration hold,
+                        WallTime now) {
   const auto lost = [&](const Page& page) {
-    const Census::Entry* const entry = census.find(page.id);
+    const Inventory::Entry* const entry = inventory.find(page.id);
     return entry && is_lost(*entry);
   };
   const bool site_shrank =
-      is_sudden(std::ranges::count_if(census.slots(), is_lost),
-                std::ranges::count(census.slots(), Standing::listed, &Census::Entry::standing));
+      is_sudden(std::ranges::count_if(inventory.slots(), is_lost),
+                std::ranges::count(inventory.slots(), Standing::listed, &Inventory::Entry::standing));
 
   Comparison result;
   for (auto& [url, document] : documents) {
@@ -60,7 +61,7 @@ Comparison compare_site(Documents& documents, Census& census, bool complete, Dur
     }
     if (document.departed.empty()) document.believed = document.pages.size();
     if (document.held_since) result.held.push_back(&document);
-    for (const Page& page : document.departed) census[page.id].held = true;
+    for (const Page& page : document.departed) inventory[page.id].held = true;
 
     if (!document.reached && document.departed.empty() && std::ranges::none_of(document.pages, lost)) {
       result.forgotten.push_back(&document);
@@ -70,7 +71,7 @@ Comparison compare_site(Documents& documents, Census& census, bool complete, Dur
   }
 
   if (!complete) return result;
-  for (const Census::Entry& entry : census.slots()) {
+  for (const Inventory::Entry& entry : inventory.slots()) {
     if (is_lost(entry) && !entry.held) result.unlist.push_back(entry.id);
   }
   std::ranges::sort(result.unlist);

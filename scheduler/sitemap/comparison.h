@@ -16,6 +16,7 @@ struct Comparison {
 // Compares the whole site after a walk, so that a page which moved between sitemaps is no loss.
 // Only a complete walk unlists. A sitemap that lost more than half its pages keeps them for `hold`, and
 // so does any sitemap if the site did.
-Comparison compare_site(Documents& documents, Census& census, bool complete, Duration hold, WallTime now);
+Comparison compare_site(Documents& documents, Inventory& inventory, bool complete, Duration hold,
+                        WallTime now);
 
 }  // namespace prerenderd::sitemap

@@ -27,28 +27,28 @@ Validators validators_of(std::string_view etag, std::string_view last_modified, 
   return {sendable(etag), sendable(last_modified == date ? "" : last_modified)};
 }
 
-bool may_ask_conditionally(const Document& document, Census& census, std::int64_t rules, WallTime now) {
+bool may_ask_conditionally(const Document& document, Inventory& inventory, std::int64_t rules, WallTime now) {
   if (document.validators.empty() || document.keyed_by != rules || now - document.read_at >= 24h)
     return false;
   return std::ranges::all_of(document.pages, [&](const Page& page) {
-    const Census::Entry* const entry = census.find(page.id);
+    const Inventory::Entry* const entry = inventory.find(page.id);
     return entry && (entry->standing == Standing::listed || entry->seen);
   });
 }
 
-void recall_lastmods(const Document& document, Census& census) {
+void recall_lastmods(const Document& document, Inventory& inventory) {
   for (const auto* list : {&document.pages, &document.departed}) {
     for (const Page& page : *list) {
       if (page.lastmod == kNoLastmod) continue;
-      if (Census::Entry* const entry = census.find(page.id)) {
+      if (Inventory::Entry* const entry = inventory.find(page.id)) {
         entry->lastmod = std::max(entry->lastmod, page.lastmod);
       }
     }
   }
 }
 
-void mark_seen(const Document& document, Census& census) {
-  for (const Page& page : document.pages) census[page.id].seen = true;
+void mark_seen(const Document& document, Inventory& inventory) {
+  for (const Page& page : document.pages) inventory[page.id].seen = true;
 }
 
 }  // namespace prerenderd::sitemap

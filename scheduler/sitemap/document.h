@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/sitemap/census.h"
+#include "scheduler/sitemap/inventory.h"
 #include "scheduler/sitemap/page.h"
 #include "scheduler/sitemap/trust.h"
 #include "scheduler/time.h"
@@ -44,11 +44,11 @@ std::int64_t key_rules(const Site& site);
 Validators validators_of(std::string_view etag, std::string_view last_modified, std::string_view date);
 
 // Whether "not modified" would leave nothing to do. It says no once a day, as validators can be wrong.
-bool may_ask_conditionally(const Document& document, Census& census, std::int64_t rules, WallTime now);
+bool may_ask_conditionally(const Document& document, Inventory& inventory, std::int64_t rules, WallTime now);
 
-// Tells the census the `lastmod` values that the document gave before.
-void recall_lastmods(const Document& document, Census& census);
+// Tells the inventory the `lastmod` values that the document gave before.
+void recall_lastmods(const Document& document, Inventory& inventory);
 // For a document that is not modified.
-void mark_seen(const Document& document, Census& census);
+void mark_seen(const Document& document, Inventory& inventory);
 
 }  // namespace prerenderd::sitemap

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "scheduler/sitemap/census.h"
+#include "scheduler/sitemap/inventory.h"
 #include "scheduler/sitemap/page.h"
 #include "scheduler/time.h"
 

@@ -60,12 +60,12 @@ void Intake::add(const Location& location) {
   }
 
   auto& key = std::get<UrlKey>(keyed);
-  if (census_.size() >= kMaxPages && !census_.find(key.id)) {
+  if (inventory_.size() >= kMaxPages && !inventory_.find(key.id)) {
     overflowed_ = true;
     return;
   }
   pages_.push_back({key.id, location.lastmod});
-  Census::Entry& entry = census_[key.id];
+  Inventory::Entry& entry = inventory_[key.id];
   if (std::exchange(entry.seen, true) || entry.standing == Standing::listed) return;
   const Route* const route = site_.route(key.url);
   listings_.push_back({pages_.back(), std::move(key.url), entry.standing,
@@ -84,7 +84,7 @@ std::string Intake::foreign_warning() const {
 // Two sitemaps may disagree about a page for good, so a page new to this one must be later than in any.
 Lastmod Intake::earlier_lastmod(const Page& page, const Page* in_this_document) {
   if (in_this_document) return in_this_document->lastmod;
-  return std::min(census_[page.id].lastmod, page.lastmod);
+  return std::min(inventory_[page.id].lastmod, page.lastmod);
 }
 
 Changes Intake::update(Document& document, Validators validators, WallTime now) {

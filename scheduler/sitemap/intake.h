@@ -21,8 +21,8 @@ struct Changes {
 // Turns the locations of one read into new listings, and into the document's next state.
 class Intake {
  public:
-  Intake(const Site& site, Duration default_interval, Census& census)
-      : site_(site), default_interval_(default_interval), census_(census) {}
+  Intake(const Site& site, Duration default_interval, Inventory& inventory)
+      : site_(site), default_interval_(default_interval), inventory_(inventory) {}
 
   void add(const Location& location);
 
@@ -43,7 +43,7 @@ class Intake {
 
   const Site& site_;
   Duration default_interval_;
-  Census& census_;
+  Inventory& inventory_;
   std::vector<Page> pages_;
   std::vector<Listing> listings_;
   std::vector<std::string> children_;

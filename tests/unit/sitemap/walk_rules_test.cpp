@@ -39,15 +39,15 @@ struct Walks {
 
   Result walk(const Sitemaps& sitemaps, Duration later = 15min, bool complete = true) {
     now += later;
-    census = {};
-    for (const TargetId id : listed) census[id].standing = Standing::listed;
+    inventory = {};
+    for (const TargetId id : listed) inventory[id].standing = Standing::listed;
     for (auto& [name, document] : documents) {
       document.reached = false;
-      recall_lastmods(document, census);
+      recall_lastmods(document, inventory);
     }
     Result result;
     for (const auto& [name, pages] : sitemaps) {
-      Intake intake(site, 24h, census);
+      Intake intake(site, 24h, inventory);
       for (const auto& [page, lastmod] : pages) intake.add({url_of(page), lastmod});
       result.created += intake.listings();
       for (const Listing& listing : intake.take_listings()) listed.insert(listing.page.id);
@@ -55,7 +55,7 @@ struct Walks {
       documents[name].url = name;
       documents[name].reached = true;
     }
-    const Comparison comparison = compare_site(documents, census, complete, 1h, now);
+    const Comparison comparison = compare_site(documents, inventory, complete, 1h, now);
     for (const TargetId id : comparison.unlist) result.unlisted += listed.erase(id);
     for (const Document* document : comparison.forgotten) documents.erase(std::string(document->url));
     result.held = comparison.held.size();
@@ -65,7 +65,7 @@ struct Walks {
   Site site{.origins = {"https://s.example"}};
   std::set<TargetId> listed;
   Documents documents;
-  Census census;
+  Inventory inventory;
   WallTime now{1000h};
 };
 
@@ -194,12 +194,12 @@ TEST_CASE_METHOD(Walks, "A request is conditional only while that is safe", "[si
   walk({{"a", range(0, 3)}});
   const Document& document = documents["a"];
   const std::int64_t rules = key_rules(site);
-  CHECK(may_ask_conditionally(document, census, rules, now + 23h));
-  CHECK_FALSE(may_ask_conditionally(document, census, rules, now + 24h));
-  Census emptied;
+  CHECK(may_ask_conditionally(document, inventory, rules, now + 23h));
+  CHECK_FALSE(may_ask_conditionally(document, inventory, rules, now + 24h));
+  Inventory emptied;
   CHECK_FALSE(may_ask_conditionally(document, emptied, rules, now));
   site.routes.push_back({.path = Pattern("^/p/"), .exclude = true});
-  CHECK_FALSE(may_ask_conditionally(document, census, key_rules(site), now));
+  CHECK_FALSE(may_ask_conditionally(document, inventory, key_rules(site), now));
 
   CHECK(validators_of("", "noon", "noon").empty());
   CHECK(validators_of("", "noon", "later").last_modified == "noon");
@@ -211,7 +211,7 @@ TEST_CASE_METHOD(Walks, "URLs that are mostly on another origin get a warning wi
       {"http://s.example", "only by http against https."},
       {"http://localhost:3000", "another host or port"},
   }));
-  Intake intake(site, 24h, census);
+  Intake intake(site, 24h, inventory);
   intake.add({url_of(1)});
   intake.add({origin + "/a"});
   CHECK(intake.foreign_warning().empty());

@@ -18,7 +18,7 @@ enum class Standing : std::uint8_t {
 
 // Every target of the site, as one walk sees it. Ids are hashes already, so a flat table of 16 bytes a
 // slot does what std::unordered_map would in a third of the memory.
-class Census {
+class Inventory {
  public:
   struct Entry {
     TargetId id{};

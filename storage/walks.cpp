@@ -1,0 +1,90 @@
+#include "storage/walks.h"
+
+#include "scheduler/sitemap/next_walk.h"
+
+namespace prerenderd::storage {
+namespace {
+
+void require_current(const Rows& updated) {
+  if (updated.affected() == 0) throw Error("a later walk has begun, so this one stops");
+}
+
+// Owed durably, because the walk that repeats a crashed one finds its targets already there.
+void advance_listings(Connection& connection) {
+  connection.query(R"(
+    WITH owed AS (UPDATE walk SET owes_listings = false WHERE owes_listings RETURNING 1)
+    UPDATE cluster SET listings = listings + 1 WHERE EXISTS (SELECT FROM owed))");
+}
+
+}  // namespace
+
+std::optional<Duration> time_until_walk(Connection& connection, std::int64_t settings) {
+  const Rows rows = connection.query(R"(
+    SELECT CASE WHEN requested OR settings IS DISTINCT FROM $1 THEN 0
+                ELSE date_part('epoch', next_at - now()) END
+    FROM walk)",
+                                     {settings});
+  return rows[0].null(0) ? std::nullopt : std::optional(std::max(rows[0].duration(0), 0ms));
+}
+
+WalkNumber begin_walk(Connection& connection, std::int64_t node_id, std::int64_t settings,
+                      Duration interval) {
+  WalkNumber walk{};
+  connection.transaction([&] {
+    const Rows begun = connection.query(R"(
+      UPDATE walk SET number = number + 1, node_id = $1, settings = $2, requested = false, started_at = now(),
+                      failures = CASE WHEN settings = $2 THEN failures + 1 ELSE 1 END,
+                      sitemaps = 0, sitemaps_left = 0, urls = 0, skipped = 0,
+                      created = 0, created_soon = 0, unlisted = 0
+      RETURNING number, failures)",
+                                        {node_id, settings});
+    walk = begun[0].as<WalkNumber>(0);
+    connection.query("UPDATE walk SET next_at = now() + $1::interval",
+                     {sitemap::wait_after_failure(interval, begun[0].as<int>(1))});
+    advance_listings(connection);
+  });
+  return walk;
+}
+
+void count_in_walk(Connection& connection, WalkNumber walk, const WalkCounts& more,
+                   std::optional<std::size_t> sitemaps_left) {
+  require_current(connection.query(R"(
+    UPDATE walk SET sitemaps = sitemaps + $2, urls = urls + $3, skipped = skipped + $4, created = created + $5,
+                    created_soon = created_soon + $6, unlisted = unlisted + $7,
+                    sitemaps_left = coalesce($8, sitemaps_left)
+    WHERE number = $1)",
+                                   {walk, more.sitemaps, more.urls, more.skipped, more.created,
+                                    more.created_soon, more.unlisted, sitemaps_left}));
+}
+
+std::optional<Duration> end_walk(Connection& connection, WalkNumber walk, const WalkEnd& end,
+                                 Duration interval) {
+  std::optional<Duration> wait;
+  connection.transaction([&] {
+    const bool failed = end.outcome == sitemap::Outcome::failed;
+    const Rows ended =
+        connection.query(R"(
+      UPDATE walk SET node_id = NULL, ended_at = now(), seconds = $2, outcome = $3, message = $4, warning = $5,
+                      sitemaps_left = 0, failures = CASE WHEN $6 THEN failures ELSE 0 END
+      WHERE number = $1 RETURNING failures)",
+                         {walk, end.took.count(), name_of(end.outcome), end.message, end.warning, failed});
+    require_current(ended);
+    wait = sitemap::wait_after_walk(interval, end.recurring_bytes);
+    // A large download that turned out unreadable is not worth an early repeat.
+    if (failed && wait.value_or(interval) == interval) {
+      wait = sitemap::wait_after_failure(interval, ended[0].as<int>(0));
+    }
+    connection.query("UPDATE walk SET next_at = now() + $1::interval", {wait});
+    advance_listings(connection);
+  });
+  return wait;
+}
+
+void abandon_walk(Connection& connection, WalkNumber walk) {
+  connection.transaction([&] {
+    connection.query("UPDATE walk SET node_id = NULL WHERE number = $1", {walk});
+    advance_listings(connection);
+  });
+}
+
+}  // namespace prerenderd::storage
