@@ -16,19 +16,13 @@ bool is_blank(const PageState& page) {
   return page.text == 0 && page.placeholder;
 }
 
-// Null if no request holds the page back.
-const Traffic::Request* awaited_request(const Traffic& traffic, Substance substance, Instant now) {
-  for (const auto& [id, request] : traffic.pending()) {
-    if (substance == Substance::shell) {
-      if (request.kind != Traffic::Kind::style || now - request.began < kPatience) return &request;
-    } else if (!request.repeated) {
-      // A script is never a long poll, and a placeholder says that the page is waiting too.
-      const bool expected =
-          request.own && (request.kind == Traffic::Kind::script || substance == Substance::partial);
-      if (expected || now - request.began < kPatience) return &request;
-    }
-  }
-  return nullptr;
+bool holds_back(const Traffic::Request& request, Substance substance, bool restless, Instant now) {
+  const bool young = now - request.began < kPatience;
+  if (substance == Substance::shell) return young || request.kind != Traffic::Kind::style;
+  if (request.repeated || (restless && request.familiar)) return false;
+  // A script is never a long poll, and a placeholder says that the page is waiting too.
+  const bool expected = request.kind == Traffic::Kind::script || substance == Substance::partial;
+  return young || (request.own && expected);
 }
 
 }  // namespace
@@ -57,23 +51,25 @@ std::optional<Wait> reason_to_wait(const PageState& page, const Traffic& traffic
 
   // Endless short requests and changes end the wait once they have stopped adding text.
   const bool restless = page.since_growth >= kPatience + waiting.quiet;
-  if (const auto* request = awaited_request(traffic, substance, now)) {
-    if (substance != Substance::content || !restless || request->kind == Traffic::Kind::script) {
-      return wait(for_reason(request->url) + " did not answer");
-    }
+  for (const auto& [id, request] : traffic.pending()) {
+    if (holds_back(request, substance, restless, now))
+      return wait(for_reason(request.url) + " did not answer");
   }
 
-  const Instant changed = std::max(traffic.last_activity(), now - page.since_change);
+  const Instant changed = restless && substance != Substance::shell
+                              ? traffic.last_news()
+                              : std::max(traffic.last_activity(), now - page.since_change);
   if (substance == Substance::shell) {
     const bool failed = traffic.failure() || !page.exception.empty();
-    const bool may_wake = page.has_timers || traffic.has_channel() || !page.loaded;
     if (is_blank(page) && !failed) return wait("the page shows nothing but a placeholder");
-    const bool hopeful = may_wake || (!failed && (page.placeholder || page.text == 0));
-    if (hopeful && !overdue && now - changed < kPatience) return wait("the page shows only its shell");
-  } else if (restless) {
-    return std::nullopt;
+    if (overdue) return std::nullopt;
+    const bool may_wake = page.has_timers || traffic.has_channel() || !page.loaded;
+    const bool expects = !failed && (page.placeholder || page.text == 0);
+    const bool recent = now - changed < kPatience;
+    if ((may_wake && expects && page.placeholder) || ((may_wake || expects) && recent)) {
+      return wait("the page shows only its shell");
+    }
   }
-  if (overdue) return std::nullopt;
 
   if (!restless && (page.busy || !page.loaded)) return wait("the page is still at work");
   if (now < changed + waiting.quiet) return Wait{"the page keeps changing", changed + waiting.quiet};

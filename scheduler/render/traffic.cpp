@@ -18,7 +18,9 @@ void Traffic::begin(const std::string& id, Request request, std::size_t identity
   if (pending_.size() >= kMaxTracked) return;
   if (times_asked_.size() >= kMaxTracked) times_asked_.clear();
   request.repeated = ++times_asked_[identity] > kAsksBeforePoll;
-  if (!request.repeated) last_activity_ = request.began;
+  const auto endpoint = std::hash<std::string>()("endpoint " + for_reason(request.url));
+  request.familiar = ++times_asked_[endpoint] > 2 * kAsksBeforePoll || request.repeated;
+  note_activity(request, request.began);
   pending_.insert_or_assign(id, std::move(request));
 }
 
@@ -37,7 +39,7 @@ void Traffic::answer(const std::string& id, int status, Instant now) {
 
 void Traffic::end(const std::string& id, Instant now) {
   const auto ended = pending_.extract(id);
-  if (ended && !ended.mapped().repeated) last_activity_ = now;
+  if (ended) note_activity(ended.mapped(), now);
 }
 
 void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
@@ -49,6 +51,11 @@ void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
 
 void Traffic::open_channel(Instant now) {
   if (!std::exchange(has_channel_, true)) last_activity_ = now;
+}
+
+void Traffic::note_activity(const Request& request, Instant now) {
+  if (!request.repeated) last_activity_ = now;
+  if (!request.familiar) last_news_ = now;
 }
 
 void Traffic::note_failure(const Request& request, std::string_view why, bool passing) {

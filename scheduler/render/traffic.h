@@ -19,7 +19,8 @@ class Traffic {
     std::string url;
     bool own = false;  // to a configured origin
     Instant began;
-    bool repeated = false;
+    bool repeated = false;  // a round of a poll
+    bool familiar = false;  // the same but for its query or body, as a poll that defeats caches is
   };
   struct Failure {
     std::string what;
@@ -27,7 +28,7 @@ class Traffic {
     bool passing = false;  // no answer, 429 or 5xx: it says nothing about the page
   };
 
-  explicit Traffic(Instant now) : last_activity_(now) {}
+  explicit Traffic(Instant now) : last_activity_(now), last_news_(now) {}
 
   // `identity` is the same for requests that ask the same thing, as the rounds of a poll do.
   void begin(const std::string& id, Request request, std::size_t identity);
@@ -39,17 +40,21 @@ class Traffic {
 
   const std::unordered_map<std::string, Request>& pending() const { return pending_; }
   Instant last_activity() const { return last_activity_; }
+  // The same, without familiar requests.
+  Instant last_news() const { return last_news_; }
   bool has_channel() const { return has_channel_; }
   bool got_data() const { return got_data_; }
   // The gravest failure of a script or data request.
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:
+  void note_activity(const Request& request, Instant now);
   void note_failure(const Request& request, std::string_view why, bool passing);
 
   std::unordered_map<std::string, Request> pending_;
   std::unordered_map<std::size_t, int> times_asked_;
   Instant last_activity_;
+  Instant last_news_;
   bool has_channel_ = false;
   bool got_data_ = false;
   std::optional<Failure> failure_;

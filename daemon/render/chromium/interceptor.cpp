@@ -102,6 +102,8 @@ bool Interceptor::admit_document(const Hop& hop, const Json& request) {
   } else if (document_loads_ > kMaxDocumentLoads) {
     visit_.fail(Kind::rejected, "the page keeps reloading or redirecting to itself");
   }
+  // What a second load shows depends on what the first one left behind, which no probe can repeat.
+  if (!visit_.over()) visit_.render.saw_all = false;
   visit_.document.reset();
   visit_.traffic = Traffic(Clock::now());
   return !visit_.over();

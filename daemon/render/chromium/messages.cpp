@@ -78,8 +78,14 @@ std::string canned_reply(int status, Headers headers, std::string_view base64_bo
 
 Json screen_of(Device device) {
   const Profile& profile = kProfiles.at(static_cast<std::size_t>(device));
-  return {{"width", profile.width},         {"height", profile.height}, {"screenWidth", profile.width},
-          {"screenHeight", profile.height}, {"deviceScaleFactor", 1},   {"mobile", profile.touch}};
+  // Laid out at full size, and painted tiny.
+  return {{"width", profile.width},
+          {"height", profile.height},
+          {"screenWidth", profile.width},
+          {"screenHeight", profile.height},
+          {"deviceScaleFactor", 1},
+          {"mobile", profile.touch},
+          {"scale", 0.01}};
 }
 
 Json user_agent_of(Device device, std::string_view major_version) {

@@ -15,6 +15,7 @@ void on_request(Visit& visit, const std::string& id, const Json& event) {
   if (!url) return;
   const bool own = visit.is_own(*url);
   const auto type = event.value("type", "");
+  if (type == "Document") visit.document_request = id;
   if (type == "EventSource") {
     visit.traffic.open_channel(Clock::now());
     if (own) visit.render.saw_all = false;
@@ -64,6 +65,10 @@ void on_network_event(Visit& visit, const std::string& method, const Json& event
     visit.traffic.end(id, Clock::now());
   } else if (method == "Network.loadingFailed") {
     if (event.value("canceled", false)) return visit.traffic.end(id, Clock::now());
+    if (id == visit.document_request && visit.document && visit.document->status < 400) {
+      visit.fail(RenderFailure::Kind::origin_down,
+                 "the document was cut short: " + event.value("errorText", ""));
+    }
     const auto cause = event.contains("corsErrorStatus") ? "refused by CORS" : event.value("errorText", "");
     visit.traffic.fail(id, cause == "net::ERR_SOCKS_CONNECTION_FAILED" ? "no connection" : cause,
                        Clock::now());

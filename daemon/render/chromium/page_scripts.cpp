@@ -24,7 +24,7 @@ const std::string& installation() {
 }
 
 std::string inspect_expression(const std::string& wait_for) {
-  return fmt::format("__prerenderd.inspect({})", to_text(wait_for));
+  return fmt::format("window.__prerenderd?.inspect({})", to_text(wait_for));
 }
 
 PageState page_state_of(const Json& inspected) {

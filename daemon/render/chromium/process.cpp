@@ -57,6 +57,8 @@ constexpr const char* kFlags[] = {
     "--mute-audio",
     "--hide-scrollbars",
     "--disable-gpu",
+    "--window-size=1440,900",
+    "--font-render-hinting=none",
     "--disable-dev-shm-usage",  // containers give it 64 MiB
     "--disable-background-timer-throttling",
     "--disable-backgrounding-occluded-windows",

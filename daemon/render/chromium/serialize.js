@@ -17,7 +17,8 @@ function serialize({ childrenOf, shadowOf, edited, address }, maxLength) {
   const FALLBACK = /^(?:iframe|noembed|noframes)$/;
   const URL_ATTRIBUTE = /^(?:href|xlink:href|src|data|action|formaction)$/;
   const DROPPED =
-    'noscript, meta[charset], meta[http-equiv=content-type i], link[rel~=modulepreload i], ' +
+    'noscript, meta[charset], meta[http-equiv=content-type i], ' +
+    'meta[http-equiv=content-security-policy i], link[rel~=modulepreload i], ' +
     'link[as=script i], link[rel~=prefetch i][href$=".js"], meta[name=csp-nonce], meta[property=csp-nonce]';
   /** @type {Record<string, string>} */
   const ENTITIES = { '&': '&amp;', '<': '&lt;', '>': '&gt;', '"': '&quot;' };

@@ -131,6 +131,7 @@ Task<std::optional<PageState>> Tab::wait_until_ready() {
                         .quiet = settings.quiet,
                         .wait_for = visit_.request.wait_for};
   std::string reason = "the document did not finish loading";
+  bool looked = false;
   while (!visit_.over() && Clock::now() < visit_.deadline) {
     if (const auto since = interceptor_.holding_since(); since && Clock::now() > *since + kLongestHold) {
       met_stream_ = true;
@@ -147,13 +148,14 @@ Task<std::optional<PageState>> Tab::wait_until_ready() {
       continue;
     }
     const auto inspected = co_await evaluate(inspect_expression(waiting.wait_for), visit_.deadline);
-    if (!inspected) {
+    if (!inspected || inspected->is_null()) {
       if (Clock::now() < visit_.deadline)
         co_await pause_until(Clock::now() + 20ms);
-      else if (reason.starts_with("the document"))
-        reason = "a script does not stop running";
+      else if (!inspected && !looked)
+        reason = "the document does not end, or a script does not stop";
       continue;
     }
+    looked = true;
     const PageState page = page_state_of(*inspected);
     auto wait = reason_to_wait(page, visit_.traffic, waiting, Clock::now());
     if (!wait && !(interceptor_.holding_since() && !page.ready_flag)) co_return page;

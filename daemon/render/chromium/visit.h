@@ -25,6 +25,7 @@ struct Visit {
   Clock::time_point began = Clock::now();
   Traffic traffic{began};
   std::string main_frame;
+  std::string document_request;
   std::optional<Capture> document;  // the status and headers of the page's own answer
 
   // The first of these to be set ends the visit.

@@ -142,7 +142,8 @@ function watch() {
 
   /** @param {unknown} error */
   function noteException(error) {
-    if (!String(error).includes('while prerendering')) exception ||= String(error).slice(0, 200);
+    const line = String(error).replace(/\p{Control}/gu, ' ');
+    if (!line.includes('while prerendering')) exception ||= line.slice(0, 200);
   }
   addEventListener('error', (event) => noteException(event.message));
   addEventListener('unhandledrejection', (event) => noteException(event.reason));
