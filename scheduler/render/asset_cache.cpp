@@ -80,34 +80,15 @@ std::optional<Reuse> reuse_of(std::string_view url, bool own, const Headers& res
   return reuse;
 }
 
-void AssetCache::resize(std::size_t max_bytes) {
-  max_bytes_ = max_bytes;
-  while (bytes_ > max_bytes_) erase(by_use_.back().key);
-}
-
 AssetCache::Found AssetCache::find(const std::string& key, Instant now) {
-  const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return {};
-  by_use_.splice(by_use_.begin(), by_use_, found->second);
-  const Entry& entry = *found->second;
-  return {.asset = entry.asset, .fresh = now < entry.asked + entry.asset->reuse.fresh_for};
+  const Entry* entry = entries_.use(key);
+  if (entry == nullptr) return {};
+  return {.asset = entry->asset, .fresh = now < entry->asked + entry->asset->reuse.fresh_for};
 }
 
 void AssetCache::put(const std::string& key, std::shared_ptr<const Asset> asset, Instant asked) {
-  erase(key);
   const std::size_t bytes = asset->reply.size() + 2 * key.size() + kEntryOverhead;
-  if (bytes > max_bytes_) return;
-  by_use_.push_front({.key = key, .asset = std::move(asset), .asked = asked, .bytes = bytes});
-  by_key_.emplace(key, by_use_.begin());
-  bytes_ += bytes;
-  resize(max_bytes_);
-}
-
-void AssetCache::erase(const std::string& key) {
-  const auto found = by_key_.extract(key);
-  if (!found) return;
-  bytes_ -= found.mapped()->bytes;
-  by_use_.erase(found.mapped());
+  entries_.put(key, {.asset = std::move(asset), .asked = asked}, bytes);
 }
 
 }  // namespace prerenderd

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <list>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "scheduler/render/capture.h"
+#include "scheduler/serve/lru.h"
 #include "scheduler/time.h"
 
 namespace prerenderd {
@@ -37,27 +36,22 @@ class AssetCache {
     bool fresh = false;
   };
 
-  void resize(std::size_t max_bytes);
-  bool enabled() const { return max_bytes_ > 0; }
-  std::size_t bytes() const { return bytes_; }
+  explicit AssetCache(std::size_t max_bytes) : entries_(max_bytes), enabled_(max_bytes > 0) {}
+  bool enabled() const { return enabled_; }
 
   Found find(const std::string& key, Instant now);
   // `asked` is when the origin was asked for it, or last confirmed it.
   void put(const std::string& key, std::shared_ptr<const Asset> asset, Instant asked);
-  void erase(const std::string& key);
+  void erase(const std::string& key) { entries_.erase(key); }
 
  private:
   struct Entry {
-    std::string key;
     std::shared_ptr<const Asset> asset;
     Instant asked;
-    std::size_t bytes;
   };
 
-  std::list<Entry> by_use_;
-  std::unordered_map<std::string, std::list<Entry>::iterator> by_key_;
-  std::size_t bytes_ = 0;
-  std::size_t max_bytes_ = 0;
+  Lru<std::string, Entry> entries_;
+  bool enabled_;
 };
 
 }  // namespace prerenderd

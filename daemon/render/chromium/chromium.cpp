@@ -26,6 +26,7 @@ class ChromiumRenderer final : public Renderer {
         profiles_(std::filesystem::absolute(settings_()->state_dir) / "browser"),
         pool_(loop, 2, kMaxPendingWork),
         resolver_(loop),
+        assets_(settings_()->render.asset_cache.count),
         tasks_(loop) {
     std::error_code still_in_use;
     std::filesystem::remove_all(profiles_, still_in_use);
@@ -33,7 +34,6 @@ class ChromiumRenderer final : public Renderer {
 
   Task<Render> render(RenderRequest request) override {
     const auto settings = settings_();
-    assets_.resize(settings->render.asset_cache.count);
     Render render;
     for (const Device device : request.devices) {
       co_await render_device(*settings, request, device, render);

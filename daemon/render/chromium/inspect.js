@@ -60,8 +60,9 @@ function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
       if (!(child instanceof Text)) continue;
       const words = child.data.trim().replace(/\s+/g, ' ');
       const loading = LOADING.exec(words);
+      const names = inLink || element instanceof HTMLHeadingElement;
       // "Loading ramps" may be the name of a product.
-      if (loading && (!loading[1] || /[.…]$/.test(words) || !(inLink || element instanceof HTMLHeadingElement))) {
+      if (loading && (!loading[1] || /[.…]$/.test(words) || !names)) {
         placeholder ||= visible;
         continue;
       }

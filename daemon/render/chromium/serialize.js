@@ -93,7 +93,8 @@ function serialize({ childrenOf, shadowOf, edited, address }, maxLength) {
     if (name === 'script') {
       if (/^\s*application\/ld\+json\s*(?:;|$)/i.test(element.getAttribute('type') ?? '')) {
         const json = (element.textContent ?? '').replace(/<(?=\/script|!--)/gi, '\\u003c');
-        html += `<script${attributesOf(element)}>${element instanceof SVGElement ? escapeText(json) : json}</script>`;
+        const text = element instanceof SVGElement ? escapeText(json) : json;
+        html += `<script${attributesOf(element)}>${text}</script>`;
       }
     } else if (element instanceof HTMLStyleElement) {
       const root = element.getRootNode();

@@ -114,8 +114,7 @@ TEST_CASE("an asset is reused unasked only where a deploy would rename it", "[re
 TEST_CASE("the asset cache stays within its size", "[render-rules]") {
   const Instant now;
   const auto asset = std::make_shared<Asset>(Asset{std::string(10'000, 'x'), {.fresh_for = 1min}});
-  AssetCache cache;
-  cache.resize(25'000);
+  AssetCache cache(25'000);
   cache.put("a", asset, now);
   cache.put("b", asset, now);
   CHECK(cache.find("a", now + 59s).fresh);
@@ -123,8 +122,6 @@ TEST_CASE("the asset cache stays within its size", "[render-rules]") {
   CHECK(!cache.find("b", now).asset);
   CHECK(cache.find("a", now + 1min).asset);
   CHECK(!cache.find("a", now + 1min).fresh);
-  cache.resize(0);
-  CHECK(cache.bytes() == 0);
 }
 
 TEST_CASE("recording keeps each request and each other origin once", "[render-rules]") {
