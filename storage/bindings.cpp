@@ -47,7 +47,7 @@ std::optional<TargetId> bind_some(Connection& connection, const std::vector<Rule
   const Rows rows = connection.query(R"(
     SELECT id, url, (SELECT s.id FROM baselines JOIN sources s ON s.id = source_id
                      WHERE target_id = t.id AND s.rule IS NOT NULL LIMIT 1)
-    FROM targets t WHERE id >= $1 ORDER BY id LIMIT $2)",
+    FROM targets t WHERE t.id >= $1 ORDER BY t.id LIMIT $2)",
                                      {from, kTargets});
   std::vector<Binding> wrong;
   for (const Row& row : rows) {
