@@ -19,6 +19,7 @@ function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
     'script, style, noscript, template, nav, footer, aside, dialog, button, select, ' +
     'header:not(main *, article *, section *), ' +
     '[role=navigation], [role=banner], [role=contentinfo], [role=dialog], [role=alertdialog]';
+  const HEADING = ':is(h1, h2, h3), :is(h1, h2, h3) *';
   const MOUNT = 'main, #app, #root, #__next, #__nuxt, #___gatsby, app-root';
   const SPINNER =
     '[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i], ' +
@@ -52,7 +53,9 @@ function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
     const children = childrenOf(element);
     const empty = children.every((child) => child instanceof Comment || child.nodeValue?.trim() === '');
     placeholder ||= visible && (matches.call(element, SPINNER) || (empty && matches.call(element, MOUNT)));
-    inLink ||= element instanceof HTMLAnchorElement;
+    // Documentation sites make each heading a link to itself.
+    const inHeading = matches.call(element, HEADING);
+    inLink = !inHeading && (inLink || element instanceof HTMLAnchorElement);
 
     for (const child of children) {
       if (text > ENOUGH_TEXT) return;
@@ -60,9 +63,8 @@ function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
       if (!(child instanceof Text)) continue;
       const words = child.data.trim().replace(/\s+/g, ' ');
       const loading = LOADING.exec(words);
-      const names = inLink || element instanceof HTMLHeadingElement;
       // "Loading ramps" may be the name of a product.
-      if (loading && (!loading[1] || /[.…]$/.test(words) || !names)) {
+      if (loading && (!loading[1] || /[.…]$/.test(words) || !(inLink || inHeading))) {
         placeholder ||= visible;
         continue;
       }

@@ -141,11 +141,12 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   rig.app("/leaves", show_from("/status/500") + ".catch(() => location.href = '/sorry')");
   rig.app("/side", kShow + "fetch('/status/500').then(r => r.json())");
   rig.app("/side-first", "fetch('/status/401').then(() => " + show_from("/p.json") + ")");
+  rig.app("/heading", "app.innerHTML = '<h1><a href=#top>Blue kettle</a></h1>'; fetch('/status/404')");
   rig.app("/side-script", kShow + load + "'/missing.js'");
 
   auto renders =
       rig.render_all({"/dropped-data", "/missing-script", "/shell-for-script", "/throws", "/apology",
-                      "/other-language", "/leaves", "/side", "/side-first", "/side-script"});
+                      "/other-language", "/leaves", "/side", "/side-first", "/side-script", "/heading"});
   CHECK_THAT(failure_of(renders["/dropped-data"]), has("/dropped failed"));
   CHECK_THAT(failure_of(renders["/missing-script"]), has("/missing.js answered 404"));
   CHECK_THAT(failure_of(renders["/shell-for-script"]), has("/gone.js"));
@@ -153,7 +154,7 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   CHECK_THAT(failure_of(renders["/apology"]), has("answered 503"));
   CHECK_THAT(failure_of(renders["/other-language"]), has("answered 503"));
   CHECK_THAT(failure_of(renders["/leaves"]), has("answered 500"));
-  for (const char* path : {"/side", "/side-first", "/side-script"}) {
+  for (const char* path : {"/side", "/side-first", "/side-script", "/heading"}) {
     CHECK_THAT(captured(renders[path]).html, has("Blue kettle"));
   }
 }
