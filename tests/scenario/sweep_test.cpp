@@ -28,6 +28,12 @@ struct Site {
     daemon.await_metric(kSeeded, products);
   }
 
+  // Leaves no probe of the first renders in flight.
+  void restart() {
+    REQUIRE(daemon.stop() == 0);
+    daemon.start();
+  }
+
   std::multiset<int> render(std::size_t count) {
     std::multiset<int> rendered;
     REQUIRE(eventually([&] {
@@ -217,6 +223,7 @@ TEST_CASE("Retry-After stops probes for as long as it says", "[sweep]") {
 TEST_CASE("a canary triggers inline, and after a trip a page is probed before it is served", "[sweep]") {
   Site site(120, {"probe.interval=1h", "probe.canary.count=50", "probe.trigger.rate_per_second=1e-7",
                   "probe.timeout=5m", "probe.concurrency=1", "stop_timeout=200ms"});
+  site.restart();
   // The pass after the trip goes by id and will hang here, which leaves the sources behind it in doubt.
   const auto by_id = site.postgres.connection().query("SELECT url FROM sources ORDER BY id");
   site.shop.origin().set(by_id[50].text(0).substr(site.shop.origin().url().size()),
@@ -237,6 +244,7 @@ TEST_CASE("a canary triggers inline, and after a trip a page is probed before it
 
 TEST_CASE("a canary's trip starts a pass over its rule at once", "[sweep]") {
   Site site(80, {"probe.interval=1h", "probe.canary.count=50"});
+  site.restart();
   site.raise_prices(80);
   site.daemon.reload("[probe.canary]\ninterval = '200ms'\n" + site.shop.rule());
   site.daemon.await_metric(kTriggered, 80);
