@@ -94,7 +94,11 @@ std::optional<Connection::Refusal> Connection::parse() {
     const bool in_head = !parser_->is_header_done();
     const std::size_t taken = parser_->put(asio::const_buffer(input_.data() + used, filled_ - used), error);
     used += taken;
-    in_head ? void(head_bytes_ += taken) : allow_for(taken);
+    if (in_head) {
+      head_bytes_ += taken;
+    } else {
+      allow_for(taken);
+    }
   }
   filled_ -= used;
   std::memmove(input_.data(), input_.data() + used, filled_);
@@ -118,6 +122,7 @@ Task<> Connection::serve(std::shared_ptr<Connection> self) {
   boost::system::error_code error;
   auto token = asio::redirect_error(asio::use_awaitable, error);
 
+  c.rest(true);
   const asio::mutable_buffer first = c.room();
   c.filled_ = std::max<ssize_t>(0, ::recv(c.descriptor_, first.data(), first.size(), 0));
   while (!c.broken_) {

@@ -21,7 +21,7 @@ struct Connections {
   Handler& handler;
   metrics::Gauge& open;
   std::list<Connection*> busy;
-  std::list<Connection*> resting;  // between requests, the longest rest first
+  std::list<Connection*> resting;  // with no request under way, the longest rest first
 
   std::size_t size() const { return busy.size() + resting.size(); }
 };

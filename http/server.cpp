@@ -130,7 +130,7 @@ class Listener {
                                     : Connection::turn_away(std::move(connection)));
   }
 
-  // Idle keep-alive connections must not lock out a client that has something to ask.
+  // Idle connections must not lock out a client that has something to ask.
   bool close_a_resting_connection() {
     const Clock::time_point rested = Clock::now() + options().idle_timeout - 1s;
     for (Connection* connection : all_->resting) {

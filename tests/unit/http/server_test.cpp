@@ -150,6 +150,13 @@ TEST_CASE("past the connection limit, resting connections make room and busy one
   CHECK(first.ends());
 }
 
+TEST_CASE("a connection that never asks for anything makes room too", "[http]") {
+  Running server(60s, 1);
+  Wire silent(server.port());
+  CHECK(test::eventually([&] { return Wire(server.port()).get("/echo").answer().status == 200; }, 20s));
+  CHECK(silent.ends());
+}
+
 TEST_CASE("a stop finishes requests in flight and closes idle connections", "[http]") {
   Running server;
   Wire idle(server.port());
