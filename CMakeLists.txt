@@ -65,7 +65,7 @@ function(folder_library path)
 endfunction()
 
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     storage/*.sql daemon/*.js daemon/*.html daemon/*.css)
+     storage/*.sql daemon/*.js daemon/*.mjs daemon/*.html daemon/*.css)
 set(migrations "")
 foreach(asset IN LISTS assets)
   embed(${asset})
@@ -89,11 +89,11 @@ target_precompile_headers(scheduler PRIVATE ${STANDARD_HEADERS})
 target_precompile_headers(storage PRIVATE ${STANDARD_HEADERS})
 target_precompile_headers(daemon PRIVATE ${STANDARD_HEADERS} ${LOOP_HEADERS})
 
-file(GLOB commands CONFIGURE_DEPENDS cmd/*.cpp)
+file(GLOB_RECURSE commands CONFIGURE_DEPENDS cmd/*.cpp)
 add_executable(prerenderd ${commands})
 target_include_directories(prerenderd PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(prerenderd PRIVATE daemon)
 target_precompile_headers(prerenderd PRIVATE ${STANDARD_HEADERS} ${LOOP_HEADERS})
 
 add_subdirectory(tests)
-include(deploy/package.cmake OPTIONAL)
+include(deploy/package.cmake)

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,14 @@ namespace prerenderd {
 
 // Wrong arguments or settings.
 inline constexpr int kExitUsage = 2;
+// An operator command found no daemon.
+inline constexpr int kExitNoDaemon = 3;
+
+// Ends a command with a message and an exit status other than 1.
+struct Exit : std::runtime_error {
+  Exit(int code, const std::string& what) : std::runtime_error(what), status(code) {}
+  int status;
+};
 
 // Where settings come from, besides the environment.
 struct SettingsOptions {
@@ -18,6 +28,12 @@ struct SettingsOptions {
   std::string config_file;
   std::vector<std::string> overrides;
   bool needs_site = true;
+};
+
+struct OperatorOptions {
+  SettingsOptions settings;
+  std::string admin_url;  // admin.listen, if empty
+  bool json = false;
 };
 
 config::Loaded load_settings(const SettingsOptions& options);
@@ -28,5 +44,13 @@ int run_command(const SettingsOptions& options);
 int check_config_command(const SettingsOptions& options);
 int sitemap_command(const std::string& file_or_url, const std::string& base);
 int render_command(const std::string& url, const std::string& device, SettingsOptions options);
+
+int status_command(const OperatorOptions& options, bool watch);
+int explain_command(const OperatorOptions& options, const std::string& url);
+int refresh_command(const OperatorOptions& options, const std::vector<std::string>& urls);
+int invalidate_command(const OperatorOptions& options, const std::string& prefix, bool withhold);
+int undo_invalidation_command(const OperatorOptions& options, std::int64_t id);
+int pause_command(const OperatorOptions& options, bool paused);
+int doctor_command(const OperatorOptions& options);
 
 }  // namespace prerenderd

@@ -8,51 +8,111 @@
 namespace prerenderd {
 namespace {
 
-int dispatch(int argc, char** argv) {
-  CLI::App app("Keeps a JavaScript site readable to search and AI crawlers.", "prerenderd");
-  app.set_version_flag("--version", "prerenderd " PRERENDERD_VERSION);
-  app.require_subcommand(1);
+class CommandLine {
+ public:
+  CommandLine() : app_("Keeps a JavaScript site readable to search and AI crawlers.", "prerenderd") {
+    app_.set_version_flag("--version", "prerenderd " PRERENDERD_VERSION);
+    app_.require_subcommand(1);
+    add_local_commands();
+    add_operator_commands();
+  }
 
-  int status = 0;
-  SettingsOptions settings;
-  const auto command = [&](const char* name, const char* help, const std::function<int()>& action) {
-    return app.add_subcommand(name, help)->callback([&status, action] { status = action(); });
-  };
-  const auto with_settings = [&](CLI::App* subcommand) {
-    subcommand->add_option("--config", settings.config_file, "A TOML file of settings")->type_name("FILE");
-    subcommand->add_option("--set", settings.overrides, "Overrides one setting")
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : kExitUsage;
+    }
+    return status_;
+  }
+
+ private:
+  using Action = std::function<int()>;
+
+  CLI::App* command(const char* name, const char* help, const Action& action) {
+    return app_.add_subcommand(name, help)->callback([this, action] { status_ = action(); });
+  }
+
+  CLI::App* with_settings(const char* name, const char* help, const Action& action) {
+    CLI::App* added = command(name, help, action);
+    added->add_option("--config", options_.settings.config_file, "A TOML file of settings")
+        ->type_name("FILE");
+    added->add_option("--set", options_.settings.overrides, "Overrides one setting")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
-    return subcommand;
-  };
-
-  with_settings(command("run", "Run the daemon", [&] {
-    return run_command(settings);
-  }))->add_option("SITE_URL", settings.site_url, "The site, such as https://shop.example");
-  with_settings(command("check-config", "Report every error in the settings", [&] {
-    return check_config_command(settings);
-  }))->add_option("SITE_URL", settings.site_url, "As for run");
-
-  std::string location;
-  std::string base;
-  CLI::App* sitemap = command("sitemap", "Print the locations that one sitemap lists",
-                              [&] { return sitemap_command(location, base); });
-  sitemap->add_option("FILE_OR_URL", location, "The sitemap")->required();
-  sitemap->add_option("--base", base, "What relative locations are resolved against")->type_name("URL");
-
-  std::string device = "desktop";
-  CLI::App* render = with_settings(command("render", "Render one page and print its snapshot",
-                                           [&] { return render_command(location, device, settings); }));
-  render->add_option("URL", location, "The page")->required();
-  render->add_option("--device", device, "desktop, mobile or tablet")->type_name("NAME");
-
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kExitUsage;
+    return added;
   }
-  return status;
-}
+
+  CLI::App* for_operators(const char* name, const char* help, const Action& action) {
+    CLI::App* added = with_settings(name, help, action);
+    added->add_option("--admin", options_.admin_url, "The admin listener; by default admin.listen")
+        ->type_name("URL");
+    added->add_flag("--json", options_.json, "Print JSON");
+    return added;
+  }
+
+  void take_site(CLI::App* added) {
+    added->add_option("SITE_URL", options_.settings.site_url, "The site, such as https://shop.example");
+  }
+
+  void add_local_commands() {
+    take_site(with_settings("run", "Run the daemon", [this] { return run_command(options_.settings); }));
+    take_site(with_settings("check-config", "Report every error in the settings",
+                            [this] { return check_config_command(options_.settings); }));
+
+    CLI::App* sitemap = command("sitemap", "Print the locations that one sitemap lists",
+                                [this] { return sitemap_command(location_, base_); });
+    sitemap->add_option("FILE_OR_URL", location_, "The sitemap")->required();
+    sitemap->add_option("--base", base_, "What relative locations are resolved against")->type_name("URL");
+
+    CLI::App* render = with_settings("render", "Render one page and print its snapshot", [this] {
+      return render_command(location_, device_, options_.settings);
+    });
+    render->add_option("URL", location_, "The page")->required();
+    render->add_option("--device", device_, "desktop, mobile or tablet")->type_name("NAME");
+  }
+
+  void add_operator_commands() {
+    for_operators("status", "Show freshness, backlog, progress and nodes", [this] {
+      return status_command(options_, watch_);
+    })->add_flag("--watch", watch_, "Show it again every second");
+
+    for_operators("explain", "Say what crawlers get for a page, and why",
+                  [this] { return explain_command(options_, location_); })
+        ->add_option("URL", location_, "The page")
+        ->required();
+
+    for_operators("refresh", "Render pages now", [this] { return refresh_command(options_, urls_); })
+        ->add_option("URL", urls_, "The pages")
+        ->required();
+
+    CLI::App* invalidate = for_operators("invalidate", "Outdate every page under a prefix", [this] {
+      return undo_ ? undo_invalidation_command(options_, *undo_)
+                   : invalidate_command(options_, location_, withhold_);
+    });
+    CLI::Option* prefix = invalidate->add_option("PREFIX", location_, "Such as https://shop.example/p/");
+    CLI::Option* withhold = invalidate->add_flag("--withhold", withhold_, "Do not serve the old snapshots");
+    invalidate->add_option("--undo", undo_, "Take an invalidation back")
+        ->type_name("ID")
+        ->excludes(prefix, withhold);
+
+    for_operators("pause", "Stop rendering on every node", [this] { return pause_command(options_, true); });
+    for_operators("resume", "Render again", [this] { return pause_command(options_, false); });
+    take_site(for_operators("doctor", "Check settings, database, browser, sitemap and one render",
+                            [this] { return doctor_command(options_); }));
+  }
+
+  CLI::App app_;
+  OperatorOptions options_;
+  std::string location_;
+  std::string base_;
+  std::string device_ = "desktop";
+  std::vector<std::string> urls_;
+  std::optional<std::int64_t> undo_;
+  bool watch_ = false;
+  bool withhold_ = false;
+  int status_ = 0;
+};
 
 }  // namespace
 }  // namespace prerenderd
@@ -60,9 +120,10 @@ int dispatch(int argc, char** argv) {
 int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   try {
-    return prerenderd::dispatch(argc, argv);
+    return prerenderd::CommandLine().run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "prerenderd: %s\n", error.what());
-    return 1;
+    const auto* exit = dynamic_cast<const prerenderd::Exit*>(&error);
+    return exit != nullptr ? exit->status : 1;
   }
 }

@@ -1,46 +1,12 @@
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/signal_set.hpp>
 #include <fmt/format.h>
 
 #include <cstdio>
-#include <filesystem>
 
+#include "cmd/blocking.h"
 #include "cmd/commands.h"
-#include "daemon/render/chromium/chromium.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
-namespace {
-
-// The daemon's own state folder may be in use.
-class TemporaryFolder {
- public:
-  TemporaryFolder() : path_(std::filesystem::temp_directory_path() / "prerenderd-XXXXXX") {
-    if (mkdtemp(path_.data()) == nullptr) throw std::system_error(errno, std::generic_category(), path_);
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
-
-Task<> render_once(Loop& loop, Renderer& renderer, RenderRequest request, Render& result) {
-  TaskGroup closing(loop);
-  boost::asio::signal_set interrupts(loop.io(), SIGINT, SIGTERM);
-  interrupts.async_wait([&](boost::system::error_code cancelled, int) {
-    if (!cancelled) closing.spawn("closing the browser", renderer.close());
-  });
-  result = co_await renderer.render(std::move(request));
-  co_await renderer.close();
-  co_await closing.join();
-}
-
-}  // namespace
 
 int render_command(const std::string& url, const std::string& device, SettingsOptions options) {
   const auto page = normalize_url(url);
@@ -58,20 +24,9 @@ int render_command(const std::string& url, const std::string& device, SettingsOp
   if (!settings) return kExitUsage;
   // A URL off the configured site may be reached, but gets no secret.
   settings->api_origins.push_back(origin);
-  const TemporaryFolder state;
-  settings->state_dir = state.path();
 
-  const Route* route = settings->site.route(*page);
-  RenderRequest request{
-      .url = *page, .devices = {*chosen}, .wait_for = route != nullptr ? route->wait_for : ""};
-  Loop loop;
-  metrics::Catalogue metrics;
-  const auto shared = std::make_shared<const config::Settings>(std::move(*settings));
-  const auto renderer = make_chromium_renderer(loop, metrics, [&shared] { return std::shared_ptr(shared); });
-  Render render;
-  loop.run(render_once(loop, *renderer, std::move(request), render));
-
-  if (const auto refused = metrics.browser_blocked("private_address").Value(); refused > 0) {
+  const auto [render, refused] = render_now(std::move(*settings), *page, *chosen);
+  if (refused > 0) {
     fmt::print(stderr, "refused {} connections to private addresses; site.api_origins allows one\n", refused);
   }
   if (render.failure) {

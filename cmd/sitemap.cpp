@@ -4,8 +4,8 @@
 #include <memory>
 #include <system_error>
 
+#include "cmd/blocking.h"
 #include "cmd/commands.h"
-#include "daemon/ingest/download.h"
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/url/url.h"
 
@@ -25,16 +25,6 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-Task<> fetch(Loop& loop, std::string url, Download& download) {
-  http::Client client(loop);
-  download = co_await follow_redirects(std::move(url), [&](std::string hop) {
-    http::Fetch request = sitemap_request(std::move(hop), config::default_settings().sitemap.timeout);
-    request.headers.emplace_back("user-agent",
-                                 "Mozilla/5.0 (compatible; Prerender; prerenderd/" PRERENDERD_VERSION ")");
-    return client.fetch(std::move(request));
-  });
-}
-
 }  // namespace
 
 int sitemap_command(const std::string& file_or_url, const std::string& base) {
@@ -43,8 +33,7 @@ int sitemap_command(const std::string& file_or_url, const std::string& base) {
 
   Download download;
   if (const std::optional<std::string> url = normalize_url(file_or_url)) {
-    Loop loop;
-    loop.run(fetch(loop, *url, download));
+    download = download_now(*url, config::default_settings().sitemap.timeout);
     if (!download.has_document())
       throw std::runtime_error(fmt::format("{}: {}", download.url, download.failure()));
   } else {

@@ -35,6 +35,11 @@ Settings default_settings() {
   return settings;
 }
 
+std::string Listen::url() const {
+  const bool six = address.find(':') != std::string::npos;
+  return "http://" + (six ? "[" + address + "]" : address) + ":" + std::to_string(port);
+}
+
 bool Settings::has_role(Role role) const {
   return std::ranges::find(roles, role) != roles.end();
 }
@@ -52,6 +57,15 @@ std::vector<std::string> Settings::probed_origins() const {
   }
   std::ranges::sort(all);
   all.erase(std::unique(all.begin(), all.end()), all.end());
+  return all;
+}
+
+std::set<std::string> Settings::sitemap_origins() const {
+  std::set<std::string> all(site.origins.begin(), site.origins.end());
+  all.insert(api_origins.begin(), api_origins.end());
+  for (const std::string& url : sitemap.urls) {
+    if (const auto normal = normalize_url(url)) all.emplace(origin_of(*normal));
+  }
   return all;
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,6 +35,7 @@ struct Bytes {
 struct Listen {
   std::string address;  // numeric
   std::uint16_t port = 0;
+  std::string url() const;
   bool operator==(const Listen&) const = default;
 };
 
@@ -169,6 +171,8 @@ struct Settings {
   Duration interval_for(std::string_view url) const;
   // site.origins, site.api_origins and the origins that rules name.
   std::vector<std::string> probed_origins() const;
+  // Where a sitemap may be even if the address is private.
+  std::set<std::string> sitemap_origins() const;
   // The loop guard and the secret header for a normalised URL on site.origins; for any other, none.
   Headers origin_headers(std::string_view url) const;
 };

@@ -26,13 +26,9 @@ http::AdmissionLimits admission_limits(const config::Settings& settings) {
 }
 
 std::unique_ptr<Renderer> make_renderer(Node& node) {
-  if (node.settings->render.engine == config::Engine::http) return make_http_renderer(node);
-  return make_chromium_renderer(node.loop, node.metrics, [&node] { return node.settings; });
-}
-
-std::string url_of(const config::Listen& listen, std::uint16_t port) {
-  const bool six = listen.address.find(':') != std::string::npos;
-  return fmt::format("http://{}:{}", six ? "[" + listen.address + "]" : listen.address, port);
+  const auto settings = [&node] { return node.settings; };
+  if (node.settings->render.engine == config::Engine::http) return make_http_renderer(node.client, settings);
+  return make_chromium_renderer(node.loop, node.metrics, settings);
 }
 
 }  // namespace
@@ -96,11 +92,11 @@ void Roles::start() {
 
 std::string Roles::greeting() const {
   const config::Settings& settings = *node_.settings;
-  const std::string admin = url_of(settings.admin.listen, parts_->admin.port());
+  const std::string admin = config::Listen{settings.admin.listen.address, parts_->admin.port()}.url();
   const std::string head = "prerenderd " PRERENDERD_VERSION " is ready:";
   if (parts_->serve == nullptr)
     return fmt::format("{} admin on {} - try: curl {}/readyz", head, admin, admin);
-  const std::string serve = url_of(settings.serve.listen, parts_->serve->port());
+  const std::string serve = config::Listen{settings.serve.listen.address, parts_->serve->port()}.url();
   return fmt::format("{} crawlers on {} and admin on {} - try: curl {}{}/{}/", head, serve, admin,
                      settings.serve.token.empty() ? "" : "-H 'X-Prerender-Token: ...' ", serve,
                      settings.site.origins.front());

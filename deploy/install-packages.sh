@@ -55,3 +55,10 @@ for package in "${missing[@]}"; do
   names+=("$name")
 done
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${names[@]}" >/dev/null
+
+# The tests start their own copies of these. Debian would leave each listening on the network.
+for name in "${names[@]}"; do
+  if [[ -d /run/systemd/system && "$name" =~ ^(nginx|pgbouncer|prometheus) ]]; then
+    "${as_root[@]}" systemctl disable --now "${BASH_REMATCH[1]}.service"
+  fi
+done

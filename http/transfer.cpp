@@ -74,6 +74,10 @@ Transfer::Transfer(Fetch request) : request_(std::move(request)) {
       CURLOPT_OPENSOCKETFUNCTION, +[](void* self, curlsocktype, curl_sockaddr* address) {
         return static_cast<Transfer*>(self)->open_socket(*address);
       });
+  // A proxy from the environment has another loopback, and must not see the admin token.
+  for (const char* local : {"http://127.0.0.1:", "http://localhost:", "http://[::1]:"}) {
+    if (request_.url.starts_with(local)) set(CURLOPT_PROXY, "");
+  }
   if (request_.public_only) {
     set(CURLOPT_PROXY, "");  // a proxy would resolve the name out of our sight
     // A connection that another fetch opened never passes open_socket().

@@ -24,10 +24,11 @@ Catalogue::Catalogue()
     : serve_requests(counters("serve_requests_total", "Page answers. `hit` and `rendered` are current.",
                               {{"result", {"hit", "stale", "rendered", "origin", "refused"}}})),
       crawler_requests(counters("crawler_requests_total", "Page requests from known crawlers.", {kCrawler})),
-      serve_refusals(counters("serve_refusals_total", "Refused page requests.",
-                              {{"reason", {"token", "url", "foreign_origin", "loop", "shed", "unavailable"}}})),
-      memory_lookups(counters("memory_lookups_total", "Lookups in the memory cache.",
-                              {{"outcome", {"hit", "miss"}}})),
+      serve_refusals(
+          counters("serve_refusals_total", "Refused page requests.",
+                   {{"reason", {"token", "url", "foreign_origin", "loop", "shed", "unavailable"}}})),
+      memory_lookups(
+          counters("memory_lookups_total", "Lookups in the memory cache.", {{"outcome", {"hit", "miss"}}})),
       memory_bytes(gauge("memory_cache_bytes", "Size of the snapshots held in memory.")),
       miss_seconds(histogram("miss_seconds", "Time a request waited for a render or the origin.", kRender)),
       discovered(counters("discovered_total", "Unknown URLs that requests asked for.",
@@ -36,11 +37,12 @@ Catalogue::Catalogue()
       admission_shed(counters("admission_shed_total", "Requests answered 503 for want of a slot.",
                               {kTrafficClass, kGate})),
       admission_slots_in_use(gauges("admission_slots_in_use", "Slots held now.", {kTrafficClass, kGate})),
-      admission_wait_seconds(
-          histograms("admission_wait_seconds", "Time spent waiting for a slot.", {kTrafficClass, kGate}, kShort)),
+      admission_wait_seconds(histograms("admission_wait_seconds", "Time spent waiting for a slot.",
+                                        {kTrafficClass, kGate}, kShort)),
       http_connections(gauges("http_connections", "Open connections.", {kListener})),
-      http_refusals(counters("http_refusals_total", "Requests refused by a limit of the listener.",
-                             {kListener, {"reason", {"malformed", "header", "body", "slow", "connections"}}})),
+      http_refusals(
+          counters("http_refusals_total", "Requests refused by a limit of the listener.",
+                   {kListener, {"reason", {"malformed", "header", "body", "slow", "connections"}}})),
 
       detection_to_snapshot_seconds(histogram("detection_to_snapshot_seconds",
                                               "Time from a detection to the snapshot that shows it.", kLong)),
@@ -57,8 +59,8 @@ Catalogue::Catalogue()
       sitemap_unlisted(counter("sitemap_unlisted_total", "Targets that no sitemap lists any more.")),
       sitemap_skipped(counters("sitemap_skipped_total", "Listed URLs that are not targets.",
                                {{"reason", {"malformed", "too_long", "foreign_origin", "excluded"}}})),
-      sitemap_hints(counters("sitemap_hints_total", "Moved `lastmod` values.",
-                             {{"outcome", {"followed", "ignored"}}})),
+      sitemap_hints(
+          counters("sitemap_hints_total", "Moved `lastmod` values.", {{"outcome", {"followed", "ignored"}}})),
       sitemap_held(gauge("sitemap_held", "Sitemaps whose sudden loss of URLs is not believed yet.")),
       sitemap_last_walk_seconds(gauge("sitemap_last_walk_seconds", "Length of the last walk.")),
 
@@ -72,7 +74,8 @@ Catalogue::Catalogue()
       missed_changes(counter("missed_changes_total", "Changes to verified pages that no probe saw.")),
       sources(gauge("sources", "Sources in the cluster.")),
       trigger_queue_depth(gauge("trigger_queue_depth", "Triggers waiting in memory.")),
-      triggers(counters("triggers_total", "Triggers that ended.", {{"outcome", {"done", "failed", "abandoned"}}})),
+      triggers(
+          counters("triggers_total", "Triggers that ended.", {{"outcome", {"done", "failed", "abandoned"}}})),
       triggers_deferred(counters("triggers_deferred_total", "Triggers left in the database for later.",
                                  {{"reason", {"queue_full", "budget"}}})),
 
@@ -84,11 +87,13 @@ Catalogue::Catalogue()
                                 {{"reason", {"renders", "age", "memory", "hung", "crashed"}}})),
       browser_blocked(counters("browser_blocked_total", "Requests that pages were not allowed to make.",
                                {{"reason", {"type", "tracker", "private_address"}}})),
-      lease_results_refused(counter("lease_results_refused_total", "Results with a wrong, expired or used lease.")),
+      lease_results_refused(
+          counter("lease_results_refused_total", "Results with a wrong, expired or used lease.")),
       targets_retired(counter("targets_retired_total", "Unlisted targets that were deleted.")),
       paused(gauge("paused", "1 while rendering is paused for the cluster.")),
 
-      batch_flush_size(histograms("batch_flush_size", "Jobs in a flush.", {kBatch}, {1, 10, 100, 1000, 10000})),
+      batch_flush_size(
+          histograms("batch_flush_size", "Jobs in a flush.", {kBatch}, {1, 10, 100, 1000, 10000})),
       batch_flush_seconds(histograms("batch_flush_seconds", "Time a flush took.", {kBatch}, kShort)),
       batch_refused(counters("batch_refused_total", "Jobs that found their batch full.", {kBatch})),
       polls(counters("polls_total", "Looks at the database for work.", {kRole})),

@@ -20,8 +20,13 @@ struct Unsuitable : std::runtime_error {
 // The files of migrations/, in order.
 std::span<const Migration> built_in_migrations();
 
-// Applies what is missing, in one transaction under a lock. Throws Unsuitable for a newer schema,
-// a server before 15, or a database that is not UTF-8.
+// Throws Unsuitable for a server before 15, or a database that is not UTF-8.
+void check_server(Connection& connection);
+// The last migration applied, or 0. Throws Unsuitable if that is not among `migrations`.
+int schema_version(Connection& connection, std::span<const Migration> migrations = built_in_migrations());
+bool may_create_tables(Connection& connection);
+
+// Checks server and schema, and applies what is missing, in one transaction under a lock.
 void migrate(Connection& connection, std::span<const Migration> migrations = built_in_migrations());
 
 }  // namespace prerenderd::storage

@@ -81,6 +81,7 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
       'url', url, 'listed', listed,
       'outdated', generation > rendered_generation OR i.any_one,
       'withheld', withheld_generation > rendered_generation OR i.withhold,
+      'expired', coalesce(rendered_at + make_interval(secs => interval_s) < now(), false),
       'invalidated', i.any_one, 'verified', verified, 'not_html', not_html, 'generation', generation,
       'awaits_trigger', backlog_rank IS NOT NULL, 'rendering', coalesce(lease_expires_at > now(), false),
       'next_render_at', rfc3339(due_at), 'rendered_at', rfc3339(rendered_at), 'detected_at', rfc3339(detected_at),

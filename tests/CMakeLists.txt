@@ -35,4 +35,4 @@ endforeach()
 add_dependencies(scenario_tests prerenderd)
 add_dependencies(interop_tests prerenderd)
 
-include(unit/fuzz/fuzz.cmake OPTIONAL)
+include(unit/fuzz/fuzz.cmake)

@@ -8,7 +8,7 @@ tests/npm-install.sh tests/lint/package.json
 tools=tests/lint/node_modules
 
 git ls-files -z '*.cpp' '*.h' | xargs -0 clang-format-19 --dry-run --Werror
-git ls-files -z '*.sh' .ci/run '*/postinst' '*/prerm' '*/postrm' | xargs -0 shellcheck
+git ls-files -z '*.sh' .ci/run '*/postinst' '*/prerm' '*/postrm' | xargs -0 shellcheck --external-sources
 git ls-files -z '*.js' '*.mjs' '*.cjs' | xargs -0 "$tools/.bin/eslint" --config tests/lint/eslint.config.mjs
 for folder in $(git ls-files '*.js' '*.mjs' ':!tests' | xargs dirname | sort -u); do
   git ls-files -z ":(glob)$folder/*js" | xargs -0 "$tools/.bin/tsc" --noEmit --allowJs --checkJs --strict \

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/admin/routes.h"
+#include "daemon/admin/status_page.h"
 #include "http/token.h"
 #include "scheduler/ascii.h"
 
@@ -74,7 +75,7 @@ std::optional<http::Response> Admin::answer_now(const http::Request& request) {
                           .body = node.metrics.scrape()};
   }
   if (path == "/healthz") return http::text_response(200, "ok");
-  if (path != "/readyz") return std::nullopt;
+  if (path != "/readyz") return status_page_file(path);
   if (node.loop.stopping()) return http::text_response(503, "stopping");
   return node.membership.database_up() ? http::text_response(200, "ready")
                                        : http::text_response(503, "the database is unreachable");

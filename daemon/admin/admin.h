@@ -4,7 +4,7 @@
 
 namespace prerenderd::admin {
 
-// The admin listener: health, metrics, and the JSON API.
+// The admin listener: health, metrics, the status page and the JSON API.
 class Admin : public Role, private http::Handler {
  public:
   explicit Admin(const Services& services);

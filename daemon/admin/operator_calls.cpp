@@ -2,6 +2,7 @@
 
 #include "daemon/admin/routes.h"
 #include "scheduler/gzip.h"
+#include "scheduler/serve/freshness.h"
 #include "scheduler/url/url.h"
 #include "storage/cluster.h"
 #include "storage/invalidations.h"
@@ -51,11 +52,35 @@ UrlKey asked_key(const Call& call) {
   }
 }
 
+// What a request for the page gets now, and why.
+std::string_view summary_of(const json& target) {
+  const PageFacts page{.not_html = target["not_html"].get<bool>(),
+                       .has_snapshot = !target["snapshots"].empty(),
+                       .outdated = target["outdated"].get<bool>(),
+                       .withheld = target["withheld"].get<bool>(),
+                       .fresh_until = target["expired"].get<bool>() ? Instant::min() : Instant::max()};
+  switch (decide(page, Clock::now(), false)) {
+    case Freshness::hit:
+      return "The snapshot is current, so crawlers get it as a hit.";
+    case Freshness::stale:
+      return "The snapshot is past its interval with no known change, so crawlers get it as stale.";
+    case Freshness::old_snapshot:
+      return "The snapshot is outdated, so crawlers get a new render, or else the snapshot as stale.";
+    default:
+      if (page.not_html) return "It is not HTML, so crawlers get the origin's answer.";
+      return page.has_snapshot
+                 ? "The snapshot is withheld as wrong, so crawlers get a new render, or else the origin's "
+                   "answer."
+                 : "There is no snapshot, so crawlers get a new render, or else the origin's answer.";
+  }
+}
+
 Task<Response> target(Call& call) {
   const UrlKey key = asked_key(call);
-  const json report = co_await query(call, [&](Connection& db) { return storage::target_report(db, key); });
+  json report = co_await query(call, [&](Connection& db) { return storage::target_report(db, key); });
   if (report.is_null())
     throw Refusal(404, key.url + " is not a target: no sitemap lists it, and nobody has asked for it");
+  report["summary"] = summary_of(report);
   co_return json_response(200, report);
 }
 

@@ -19,13 +19,7 @@ void require_walker(const Node& node) {
 }
 
 Fetcher::Fetcher(Node& node, std::shared_ptr<const config::Settings> settings)
-    : node_(node), settings_(std::move(settings)) {
-  configured_.insert(settings_->site.origins.begin(), settings_->site.origins.end());
-  configured_.insert(settings_->api_origins.begin(), settings_->api_origins.end());
-  for (const std::string& url : settings_->sitemap.urls) {
-    if (const auto normal = normalize_url(url)) configured_.emplace(origin_of(*normal));
-  }
-}
+    : node_(node), settings_(std::move(settings)), configured_(settings_->sitemap_origins()) {}
 
 Task<Download> Fetcher::get(std::string url, Conditions conditions) {
   co_return co_await follow_redirects(std::move(url),

@@ -35,7 +35,7 @@ class Fetcher {
 
   Node& node_;
   std::shared_ptr<const config::Settings> settings_;
-  std::set<std::string, std::less<>> configured_;
+  std::set<std::string> configured_;
   std::map<std::string, int> unanswered_;  // requests in a row, by origin
 };
 

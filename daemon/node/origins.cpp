@@ -15,7 +15,6 @@ namespace {
 
 // Long enough that a high rate costs few statements, short enough that other nodes hardly wait.
 constexpr Seconds kStretch = 100ms;
-constexpr const char* kUserAgent = "Mozilla/5.0 (compatible; Prerender; prerenderd/" PRERENDERD_VERSION ")";
 
 Clock::duration ticks(Seconds span) {
   return std::chrono::duration_cast<Clock::duration>(span);

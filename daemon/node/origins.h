@@ -10,6 +10,9 @@
 
 namespace prerenderd {
 
+inline constexpr const char* kUserAgent =
+    "Mozilla/5.0 (compatible; Prerender; prerenderd/" PRERENDERD_VERSION ")";
+
 struct Node;
 
 // The parts of an origin's rate limit. The numbers are stored.

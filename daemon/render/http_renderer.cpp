@@ -13,10 +13,11 @@ constexpr std::array<std::string_view, 3> kPlatforms{"X11; Linux x86_64", "Linux
 
 class HttpRenderer : public Renderer {
  public:
-  explicit HttpRenderer(Node& node) : node_(node) {}
+  HttpRenderer(http::Client& client, CurrentSettings settings)
+      : client_(client), settings_(std::move(settings)) {}
 
   Task<Render> render(RenderRequest request) override {
-    const auto settings = node_.settings;
+    const auto settings = settings_();
     const std::string& base = settings->render.url;
     // After "?url=" the URL is a parameter. In a path, only the fragment of a #! URL needs escaping.
     std::string page = base.ends_with('=') ? percent_encode(request.url) : request.url;
@@ -31,7 +32,7 @@ class HttpRenderer : public Renderer {
                                              kPlatforms.at(static_cast<std::size_t>(device))));
       if (!settings->render.token.empty())
         fetch.headers.emplace_back("x-prerender-token", settings->render.token.reveal());
-      http::Fetched answer = co_await node_.client.fetch(std::move(fetch));
+      http::Fetched answer = co_await client_.fetch(std::move(fetch));
       if (!answer.ok())
         co_return Render{.failure =
                              RenderFailure{RenderFailure::Kind::failed, "render.url: " + answer.error}};
@@ -48,13 +49,14 @@ class HttpRenderer : public Renderer {
   Task<> close() override { co_return; }
 
  private:
-  Node& node_;
+  http::Client& client_;
+  CurrentSettings settings_;
 };
 
 }  // namespace
 
-std::unique_ptr<Renderer> make_http_renderer(Node& node) {
-  return std::make_unique<HttpRenderer>(node);
+std::unique_ptr<Renderer> make_http_renderer(http::Client& client, CurrentSettings settings) {
+  return std::make_unique<HttpRenderer>(client, std::move(settings));
 }
 
 }  // namespace prerenderd

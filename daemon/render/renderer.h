@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ struct RenderRequest {
   std::string wait_for;
   bool record_requests = false;  // fill Render::seen
 };
+
+// The settings in force, which a reload replaces.
+using CurrentSettings = std::function<std::shared_ptr<const config::Settings>()>;
 
 // Turns a URL into captures. It knows nothing of leases or storage.
 class Renderer {

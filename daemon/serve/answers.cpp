@@ -10,8 +10,8 @@ namespace {
 using http::Gate;
 using http::Response;
 
-bool needs_nothing(Answer answer) {
-  return answer == Answer::hit || answer == Answer::stale;
+bool needs_nothing(Freshness answer) {
+  return answer == Freshness::hit || answer == Freshness::stale;
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ std::optional<Response> Answers::now(const http::Request& request) {
   const Page* page = pages_.in_memory(ask.key, ask.device, now);
   (page != nullptr ? memory_hits_ : memory_misses_).Increment();
   if (page == nullptr) return std::nullopt;
-  const Answer answer = decide(page->facts, now, true);
+  const Freshness answer = decide(page->facts, now, true);
   if (!needs_nothing(answer) || confirmer_.in_doubt(ask.key) || !page->snapshot->ready_for(request))
     return std::nullopt;
   demand_.add(ask.key.id, {.requests = 1});
@@ -62,7 +62,7 @@ Task<Response> Answers::later(const http::Request& request) {
   if (page.snapshot && !page.facts.withheld && confirmer_.in_doubt(ask.key) && !co_await confirm(visit)) {
     co_return shed(visit);
   }
-  if (decide(page.facts, Clock::now(), visit.from_database) == Answer::render)
+  if (decide(page.facts, Clock::now(), visit.from_database) == Freshness::render)
     co_return co_await render(visit);
   co_return co_await give(visit, Result::hit);
 }
@@ -87,7 +87,7 @@ Task<bool> Answers::find(Visit& visit) {
   if (recall()) co_return true;
   const bool admitted = co_await enter(visit, Gate::lookups);
   if (recall()) co_return true;  // another request may have read it meanwhile
-  if (!admitted) co_return decide(visit.found.page.facts, Clock::now(), false) != Answer::origin;
+  if (!admitted) co_return decide(visit.found.page.facts, Clock::now(), false) != Freshness::origin;
   if (auto found = co_await pages_.look_up(visit.ask.key, visit.ask.device)) {
     visit.found = std::move(*found);
     visit.from_database = true;
@@ -128,7 +128,7 @@ Task<Response> Answers::render(Visit& visit) {
     found.page = co_await renders_.wait(key, visit.ask.device, found, visit.request,
                                         began + node_.settings->serve.wait);
     node_.metrics.miss_seconds.Observe(Seconds(Clock::now() - began).count());
-  } else if (decide(found.page.facts, Clock::now(), false) == Answer::origin) {
+  } else if (decide(found.page.facts, Clock::now(), false) == Freshness::origin) {
     co_return shed(visit);
   }
   co_return co_await give(visit, Result::rendered);
@@ -137,8 +137,8 @@ Task<Response> Answers::render(Visit& visit) {
 // The page as it stands, with no more waiting for a render. `current` labels a snapshot that is.
 Task<Response> Answers::give(Visit& visit, Result current) {
   Page& page = visit.found.page;
-  const Answer answer = decide(page.facts, Clock::now(), false);
-  if (answer == Answer::origin) co_return co_await pass_through(visit);
+  const Freshness answer = decide(page.facts, Clock::now(), false);
+  if (answer == Freshness::origin) co_return co_await pass_through(visit);
   visit.slot.reset();
   if (!page.snapshot->ready_for(visit.request)) {
     page.snapshot = co_await inflating_.run([&] { return page.snapshot->inflated(); });
@@ -147,13 +147,13 @@ Task<Response> Answers::give(Visit& visit, Result current) {
   co_return from_snapshot(visit.request, visit.ask, page, answer, current);
 }
 
-Response Answers::from_snapshot(const http::Request& request, const Ask& ask, const Page& page, Answer answer,
-                                Result current) {
-  const Result result = answer == Answer::hit ? current : Result::stale;
+Response Answers::from_snapshot(const http::Request& request, const Ask& ask, const Page& page,
+                                Freshness answer, Result current) {
+  const Result result = answer == Freshness::hit ? current : Result::stale;
   results_.at(static_cast<std::size_t>(result))->Increment();
-  if (answer == Answer::stale) demand_.add(ask.key.id, {.stale = true});
+  if (answer == Freshness::stale) demand_.add(ask.key.id, {.stale = true});
   Response response = Snapshot::answer(page.snapshot, request, result);
-  if (answer == Answer::old_snapshot) response.headers.emplace_back("cache-control", "no-store");
+  if (answer == Freshness::old_snapshot) response.headers.emplace_back("cache-control", "no-store");
   return response;
 }
 

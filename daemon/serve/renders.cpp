@@ -118,7 +118,7 @@ Task<> Renders::watch(UrlKey key, Device device, std::optional<storage::RenderSt
 
     const storage::RenderState& now = *found->render;
     const bool rendered = now.rendered_at != start.rendered_at;
-    if (decide(found->page.facts, Clock::now(), true) != Answer::render) {
+    if (decide(found->page.facts, Clock::now(), true) != Freshness::render) {
       if (rendered && now.recent_render) pace_.saw_render(*now.recent_render);
       break;
     }

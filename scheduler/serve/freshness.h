@@ -14,7 +14,7 @@ struct PageFacts {
   Instant fresh_until{};
 };
 
-enum class Answer {
+enum class Freshness {
   hit,
   stale,         // past its interval: move its render up
   render,        // ask for a render and wait
@@ -23,12 +23,12 @@ enum class Answer {
 };
 
 // What a request gets. Once a render turns out not to come in time, ask again with `may_render` false.
-constexpr Answer decide(const PageFacts& page, Instant now, bool may_render) {
-  if (page.not_html) return Answer::origin;
-  if (!page.has_snapshot || page.withheld) return may_render ? Answer::render : Answer::origin;
-  if (page.outdated) return may_render ? Answer::render : Answer::old_snapshot;
-  if (page.unconfirmed) return Answer::old_snapshot;
-  return now > page.fresh_until ? Answer::stale : Answer::hit;
+constexpr Freshness decide(const PageFacts& page, Instant now, bool may_render) {
+  if (page.not_html) return Freshness::origin;
+  if (!page.has_snapshot || page.withheld) return may_render ? Freshness::render : Freshness::origin;
+  if (page.outdated) return may_render ? Freshness::render : Freshness::old_snapshot;
+  if (page.unconfirmed) return Freshness::old_snapshot;
+  return now > page.fresh_until ? Freshness::stale : Freshness::hit;
 }
 
 }  // namespace prerenderd

@@ -6,6 +6,7 @@
 #include "support/postgres.h"
 #include "support/series.h"
 #include "support/shop.h"
+#include "support/text.h"
 #include "support/wait.h"
 
 using namespace prerenderd;
@@ -13,10 +14,6 @@ using namespace prerenderd::test;
 using nlohmann::json;
 
 namespace {
-
-bool mentions(const std::string& text, const std::string& part) {
-  return text.find(part) != std::string::npos;
-}
 
 pid_t postmaster_of(const Daemon& daemon) {
   return std::stoi(read_file(daemon.state_dir() + "/postgres/data/postmaster.pid"));

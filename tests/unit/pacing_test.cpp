@@ -3,6 +3,7 @@
 #include "scheduler/pacing/pacer.h"
 #include "scheduler/pacing/poll_backoff.h"
 #include "scheduler/pacing/pushback.h"
+#include "scheduler/pacing/time_left.h"
 #include "scheduler/pacing/trigger_queue.h"
 #include "support/catch.h"
 
@@ -164,6 +165,16 @@ TEST_CASE("idle polls double up to the ceiling, and work resets them", "[pacing]
   backoff.reset();
   CHECK(backoff.next(100ms, 500ms) == 100ms);
   for (int i = 0; i < 3; ++i) CHECK(backoff.next(1s, 1s) == 1s);
+}
+
+TEST_CASE("the time left follows the recent pace", "[pacing]") {
+  const Instant start{};
+  TimeLeft left;
+  CHECK(!left.observe(start, 100));
+  CHECK(!left.observe(start + 5s, 100));
+  CHECK(left.observe(start + 10s, 80) == Seconds(40));
+  CHECK(left.observe(start + 130s, 60) == Seconds(360));
+  CHECK(!left.observe(start + 131s, 500));
 }
 
 }  // namespace

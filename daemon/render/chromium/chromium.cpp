@@ -9,7 +9,7 @@ namespace prerenderd {
 namespace {
 
 using chromium::Browser;
-using SettingsSource = std::function<std::shared_ptr<const config::Settings>()>;
+using SettingsSource = CurrentSettings;
 
 // A browser that cannot start is not tried again for every render.
 constexpr Duration kRestartAfter = 2s;

@@ -12,8 +12,7 @@ namespace prerenderd {
 
 // Renders in a supervised headless Chromium, which starts with the first render. Throws
 // std::runtime_error, saying what to do, if there is no browser. Await close() before destroying it.
-std::unique_ptr<Renderer> make_chromium_renderer(
-    Loop& loop, metrics::Catalogue& metrics,
-    std::function<std::shared_ptr<const config::Settings>()> settings);
+std::unique_ptr<Renderer> make_chromium_renderer(Loop& loop, metrics::Catalogue& metrics,
+                                                 CurrentSettings settings);
 
 }  // namespace prerenderd

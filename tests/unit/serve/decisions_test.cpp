@@ -100,19 +100,19 @@ TEST_CASE("Accept-Encoding and If-None-Match are read as HTTP defines them", "[s
 TEST_CASE("what a request gets", "[serve]") {
   const Instant now = Instant() + 1h;
   PageFacts page{.has_snapshot = true, .fresh_until = now};
-  CHECK(decide(page, now, true) == Answer::hit);
-  CHECK(decide(page, now + 1s, true) == Answer::stale);
+  CHECK(decide(page, now, true) == Freshness::hit);
+  CHECK(decide(page, now + 1s, true) == Freshness::stale);
   page.unconfirmed = true;
-  CHECK(decide(page, now, true) == Answer::old_snapshot);
+  CHECK(decide(page, now, true) == Freshness::old_snapshot);
   page.outdated = true;
-  CHECK(decide(page, now, true) == Answer::render);
-  CHECK(decide(page, now, false) == Answer::old_snapshot);
+  CHECK(decide(page, now, true) == Freshness::render);
+  CHECK(decide(page, now, false) == Freshness::old_snapshot);
   page.withheld = true;
-  CHECK(decide(page, now, true) == Answer::render);
-  CHECK(decide(page, now, false) == Answer::origin);
-  CHECK(decide({}, now, true) == Answer::render);
-  CHECK(decide({}, now, false) == Answer::origin);
-  CHECK(decide({.not_html = true, .has_snapshot = true, .fresh_until = now}, now, true) == Answer::origin);
+  CHECK(decide(page, now, true) == Freshness::render);
+  CHECK(decide(page, now, false) == Freshness::origin);
+  CHECK(decide({}, now, true) == Freshness::render);
+  CHECK(decide({}, now, false) == Freshness::origin);
+  CHECK(decide({.not_html = true, .has_snapshot = true, .fresh_until = now}, now, true) == Freshness::origin);
 }
 
 TEST_CASE("the backlog decides early whether to wait", "[serve]") {

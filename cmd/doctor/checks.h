@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "config/settings.h"
+
+// What `doctor` checks. None of them changes the database or state_dir.
+namespace prerenderd {
+
+struct Finding {
+  enum class Result { ok, skipped, warning, failed };
+  Result result = Result::ok;
+  std::string detail;
+  std::string remedy;
+};
+
+struct DatabaseFindings {
+  Finding database;
+  Finding notifications;
+};
+DatabaseFindings check_database(const config::Settings& settings);
+
+Finding check_browser(const config::Settings& settings);
+// Sets `page` to the first target that it finds.
+Finding check_sitemap(const config::Settings& settings, std::string& page);
+Finding check_render(const config::Settings& settings, const std::string& page);
+
+}  // namespace prerenderd

@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+
+#include "cmd/admin_client.h"
+#include "cmd/output.h"
+#include "scheduler/url/url.h"
+
+namespace prerenderd {
+namespace {
+
+using nlohmann::json;
+
+std::string next_render(const json& target) {
+  if (target["rendering"] == true) return "under way";
+  if (target["awaits_trigger"] == true) return "when the trigger queue reaches it, or a crawler asks";
+  return fmt::format("{} ({})", relative(target["next_render_at"]), plain(target["next_render_at"]));
+}
+
+std::string facts(const json& target) {
+  Table table;
+  table.add({"Key", plain(target["url"])});
+  table.add({"Answer", plain(target["summary"])});
+  table.add({"Listed", target["listed"] == true ? "yes" : "no, in no sitemap"});
+  table.add({"Verified", target["verified"] == true           ? "yes, all its sources are probed"
+                         : target["route_distrusted"] == true ? "no, probes missed a change on its route"
+                                                              : "no"});
+  if (target["invalidated"] == true) table.add({"Invalidated", "yes, see `prerenderd status`"});
+  if (!target["detected_at"].is_null()) table.add({"Change detected", relative(target["detected_at"])});
+  table.add({"Last render", relative(target["rendered_at"])});
+  table.add({"Next render", next_render(target)});
+  if (const json& interval = target["interval_seconds"]; !interval.is_null())
+    table.add({"Interval", brief(Seconds(interval.get<double>()))});
+  table.add({"Requests a week", plain(target["requests_per_week"])});
+  if (const json& failure = target["last_failure"]; !failure.is_null()) {
+    table.add({"Last failure", fmt::format("{}, attempt {}: {}", relative(failure["at"]),
+                                           plain(failure["attempts"]), plain(failure["reason"]))});
+  }
+  return table.text();
+}
+
+std::string parts(const json& target) {
+  Table snapshots;
+  for (const json& one : target["snapshots"]) {
+    snapshots.add({plain(one["device"]), "status " + plain(one["status"]), plain(one["bytes"]) + " bytes",
+                   "changed " + relative(one["changed_at"])});
+  }
+  Table sources;
+  for (const json& one : target["sources"]) {
+    sources.add({plain(one["state"]), fmt::format("{} {}", plain(one["method"]), plain(one["url"]))});
+    const std::string rule = one["rule"].is_null() ? "" : plain(one["rule"]);
+    sources.add({"", fmt::format("{}, probed {}", rule.empty() ? "learned" : "rule " + rule,
+                                 relative(one["probed_at"]))});
+    if (!one["last_change"].empty())
+      sources.add(
+          {"", fmt::format("changed {}: {}", relative(one["changed_at"]), changes(one["last_change"]))});
+    if (!one["masked"].empty()) sources.add({"", "masked as noise: " + plain(one["masked"])});
+  }
+  return snapshots.text("Snapshots") + sources.text("Sources");
+}
+
+}  // namespace
+
+int explain_command(const OperatorOptions& options, const std::string& url) {
+  const json target = AdminClient(options).call("GET", "/v1/targets?url=" + percent_encode(url));
+  if (options.json) {
+    print_json(target);
+  } else {
+    print(facts(target) + parts(target));
+  }
+  return 0;
+}
+
+}  // namespace prerenderd
