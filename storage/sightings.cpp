@@ -36,6 +36,11 @@ Sightings::Sightings(Connection& connection, std::span<const Result* const> resu
   }
   create_sources(connection, identities);
   locked_ = lock_sources(connection, expected);
+  // A shell keeps the shape of the first page that had it.
+  for (const auto& [id, source] : locked_.states) {
+    if (source.shape_id) shapes.insert(*source.shape_id);
+  }
+  noise_.load(shapes);
 }
 
 void Sightings::load_baselines(std::span<const TargetId> targets) {

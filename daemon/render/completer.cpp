@@ -4,11 +4,13 @@
 
 #include "scheduler/probe/rule_source.h"
 #include "scheduler/text.h"
+#include "storage/migrate.h"
 
 namespace prerenderd {
 namespace {
 
 constexpr Duration kPatience = 30s;
+constexpr int kTriesTogether = 2;
 constexpr std::size_t kMaxAfterProbes = 1000;
 constexpr std::size_t kMaxMentionedOrigins = 20;
 
@@ -88,15 +90,41 @@ Task<std::optional<std::vector<storage::Verdict>>> Completer::complete(std::vect
 }
 
 Task<> Completer::store(const Batcher<std::uint64_t, Pending>::Jobs& jobs) {
-  // A result that could not be stored in time is dropped; its lease runs out and is offered again.
-  std::vector<Entry*> entries;
-  std::vector<const storage::Result*> results;
+  std::vector<Entry*> together;
   for (const auto& job : jobs) {
-    if (job.payload.entry->expires_at < Clock::now()) continue;
-    entries.push_back(job.payload.entry.get());
-    results.push_back(&entries.back()->result);
+    Entry& entry = *job.payload.entry;
+    // A result that could not be stored in time is dropped; its lease runs out and is offered again.
+    if (entry.stored || entry.expires_at < Clock::now()) continue;
+    if (entry.tries++ < kTriesTogether) {
+      together.push_back(&entry);
+    } else {
+      co_await store_alone(entry);
+    }
   }
-  if (results.empty()) co_return;
+  if (!together.empty()) co_await store_together(std::move(together));
+}
+
+// A result that the database will not take must not hold up the others. It becomes its page's failure.
+Task<> Completer::store_alone(Entry& entry) {
+  const std::vector<Entry*> alone{&entry};
+  co_await node_.database.run(storage::check_server);
+  std::string cause;
+  try {
+    co_return co_await store_together(alone);
+  } catch (const std::exception& error) {
+    cause = error.what();
+  }
+  co_await node_.database.run(storage::check_server);
+  entry.result.snapshots.clear();
+  entry.result.sources.clear();
+  entry.result.failure = {RenderFailure::Kind::failed, one_line("it could not be stored: " + cause)};
+  co_await store_together(alone);
+}
+
+Task<> Completer::store_together(std::vector<Entry*> entries) {
+  std::vector<const storage::Result*> results;
+  results.reserve(entries.size());
+  for (const Entry* entry : entries) results.push_back(&entry->result);
   const storage::ResultOptions options{node_.settings->render.verified_interval,
                                        node_.settings->probe.dry_run};
   auto stored = co_await node_.database.run(
@@ -108,12 +136,13 @@ Task<> Completer::store(const Batcher<std::uint64_t, Pending>::Jobs& jobs) {
   if (stored.backlog_grew) node_.wakeups.announce(Topic::trigger);
   for (std::size_t i = 0; i < entries.size(); ++i) {
     entries[i]->verdict = std::move(stored.verdicts[i]);
+    entries[i]->stored = true;
     report(*entries[i]);
   }
 }
 
 void Completer::report(const Entry& entry) {
-  const auto& [result, url, expires_at, verdict] = entry;
+  const auto& [result, url, expires_at, verdict, tries, stored] = entry;
   auto& metrics = node_.metrics;
   if (!verdict.outcome) return metrics.lease_results_refused.Increment();
 

@@ -30,6 +30,8 @@ class Completer : public Role {
     std::string url;
     Instant expires_at{};
     storage::Verdict verdict;
+    int tries = 0;
+    bool stored = false;
   };
   struct Pending {
     std::shared_ptr<Entry> entry;
@@ -37,6 +39,8 @@ class Completer : public Role {
   };
 
   Task<> store(const Batcher<std::uint64_t, Pending>::Jobs& jobs);
+  Task<> store_alone(Entry& entry);
+  Task<> store_together(std::vector<Entry*> entries);
   void report(const Entry& entry);
   void mention_other_origins(const Render& render);
   Task<> probe_after(TargetId target, SourceIdentity source, bool probed_before);

@@ -49,8 +49,8 @@ class Answers {
   Task<OriginAnswer> fetch(Visit& visit);
   Task<http::Response> pass_through(Visit& visit);
   http::Response shed(const Visit& visit);
-  http::Response from_snapshot(const http::Request& request, const Ask& ask, const Page& page, Freshness answer,
-                               Result current);
+  http::Response from_snapshot(const http::Request& request, const Ask& ask, const Page& page,
+                               Freshness answer, Result current);
   Task<> store(const Batcher<TargetId, Asked>::Jobs& jobs);
 
   Node& node_;

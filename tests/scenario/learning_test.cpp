@@ -121,3 +121,29 @@ TEST_CASE("an outside worker may report sources, on configured origins only", "[
   CHECK(daemon.await_jobs(1)[0]["url"] == shop.page(1));
   CHECK(other.requests().empty());
 }
+
+TEST_CASE("pages of any encoding or URL shape are verified, and settle", "[learning]") {
+  Origin origin;
+  const std::string script =
+      "<div id=app></div><script>fetch('/data').then(r => r.text()).then(t => app.append(t))</script>";
+  origin.set("/data", {.body = "Cr\xe8me", .type = "text/plain; charset=iso-8859-1"});
+  origin.set("/latin", {.body = "<h1>Caf\xe9</h1>" + script, .type = "text/html; charset=windows-1252"});
+  origin.set("/meta",
+             {.body = "<meta charset=shift_jis><h1>\x93\xfa\x96\x7b</h1>" + script, .type = "text/html"});
+  origin.set("/bom", {.body = "\xef\xbb\xbf<h1>Caf\xc3\xa9</h1>" + script});
+  std::vector<std::string> paths{"/latin", "/meta", "/bom"};
+  // More shapes than a shell has samples, so that some share one.
+  for (const char* path : {"/a", "/b", "/c", "/d", "/e"})
+    origin.set(paths.emplace_back(path), {.body = script});
+  origin.list(paths);
+  Postgres postgres;
+  std::vector<std::string> settings = kQuick;
+  settings.emplace_back("render.concurrency=1");
+  const Daemon daemon({origin.url(), postgres.url(), settings});
+  daemon.await_metric(kStored, 8);
+  CHECK(daemon.await_settled() == 8);
+  CHECK(daemon.metric(kChanged) == 0);
+  CHECK(daemon.get("/v1/status")["targets"]["verified"] == 8);
+  CHECK(daemon.page(origin.url("/latin")).has("Café"));
+  CHECK(daemon.page(origin.url("/meta")).has("日本"));
+}

@@ -178,3 +178,20 @@ TEST_CASE("the admin API wants its token, or else a caller that is no other site
   CHECK(daemon.call("GET", "/v1/refresh").status == 405);
   CHECK(daemon.call("POST", "/v1/sitemaps/walk", json::object()).status == 202);
 }
+
+TEST_CASE("a result that the database will not take fails alone", "[lifecycle]") {
+  const Origin origin;
+  Postgres postgres;
+  postgres.connection().query("ALTER TABLE snapshots ADD CHECK (html_bytes <> 3)");
+  const Daemon daemon({origin.url(), postgres.url(), {"render.engine=none"}});
+  daemon.post("/v1/refresh", {{"urls", {origin.url("/bad"), origin.url("/good")}}});
+  json results;
+  for (const json& job : daemon.await_jobs(2)) {
+    const std::string html = job["url"] == origin.url("/bad") ? "bad" : "good";
+    results.push_back(
+        {{"lease", job["lease"]}, {"snapshots", {{{"device", "desktop"}, {"status", 200}, {"html", html}}}}});
+  }
+  daemon.post("/v1/leases/results", {{"results", results}});
+  CHECK(daemon.page(origin.url("/good")).body == "good");
+  CHECK(mentions(daemon.target(origin.url("/bad"))["last_failure"].dump(), "it could not be stored"));
+}

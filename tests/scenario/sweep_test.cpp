@@ -267,14 +267,19 @@ TEST_CASE("an invalidation renders its pages through the queue, and can be undon
 }
 
 TEST_CASE("when the rate cannot cover every source, requested pages are probed more often", "[sweep]") {
-  Shop shop(200);
+  // A pass must be long beside the second that an idle lane waits.
+  Shop shop(800);
   Postgres postgres;
   const Daemon daemon(options_for(shop, postgres, {"probe.interval=50ms", "probe.rate_per_second=250"}));
-  daemon.await_metric(kSeeded, 200);
+  daemon.await_metric(kSeeded, 800);
   postgres.connection().query("UPDATE targets SET demand = 100000, asked_at = now() WHERE url = $1",
-                              {shop.page(200)});
-  daemon.await_metric(kPasses, daemon.metric(kPasses) + 6);
-  const std::size_t quiet = shop.origin().requests("/api/products/199").size();
-  CHECK(quiet >= 2);
-  CHECK(shop.origin().requests("/api/products/200").size() >= 2 * quiet);
+                              {shop.page(800)});
+  const auto probes = [&](const std::string& product) {
+    return shop.origin().requests("/api/products/" + product).size();
+  };
+  daemon.await_metric(kPasses, daemon.metric(kPasses) + 1);
+  const std::size_t quiet = probes("799");
+  const std::size_t requested = probes("800");
+  REQUIRE(eventually([&] { return probes("799") >= quiet + 3; }));
+  CHECK(probes("800") >= requested + 6);
 }

@@ -35,7 +35,7 @@ void check_generated(const std::string& page, const std::string& wanted) {
   if (getenv("UPDATE_DOCS") != nullptr)
     std::ofstream(path) << text.substr(0, begin) << wanted << text.substr(end);
   INFO("run this test with UPDATE_DOCS=1");
-  CHECK(text.substr(begin, end - begin) == wanted);
+  CHECK(test::read_file(path).find(opening + wanted + "<!-- end -->") != std::string::npos);
 }
 
 }  // namespace
@@ -56,10 +56,10 @@ TEST_CASE("--set beats the environment, which beats the file", "[config]") {
            {.environment = {{"PRERENDERD_SERVE__WAIT", "2s"},
                             {"PRERENDERD_SERVE__TOKEN", "12345"},
                             {"PRERENDERD_PORT", "tcp://x"}},
-            .overrides = {"serve.wait=1h30m", "roles=serve, render", R"(render.devices=["mobile"])",
+            .overrides = {"serve.wait=1m30s", "roles=serve, render", R"(render.devices=["mobile"])",
                           R"(render.engine="none")", "routes=[{path = '^/p/', interval = '48h'}]"}});
   CHECK(errors.empty());
-  CHECK(settings.serve.wait == 90min);
+  CHECK(settings.serve.wait == 90s);
   CHECK(settings.serve.token.reveal() == "12345");
   CHECK(settings.serve.memory.count == 1UL << 20);
   CHECK(settings.roles == std::vector{config::Role::serve, config::Role::render});
