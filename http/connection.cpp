@@ -1,6 +1,7 @@
 #include "http/connection.h"
 
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/beast/core/string.hpp>
@@ -155,6 +156,8 @@ Task<> Connection::serve(std::shared_ptr<Connection> self) {
     c.begun_ = c.expired_ = false;
     c.deadline_ = Clock::now() + c.all_.options.idle_timeout;
     c.rest(true);
+    // A read now would find nothing. After the other clients' turn, a busy client's next request is there.
+    co_await asio::post(c.all_.loop.io(), asio::use_awaitable);
   }
 }
 

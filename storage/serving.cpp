@@ -23,18 +23,8 @@ void unsynced(Connection& connection, const std::function<void()>& body) {
 
 std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
                                        std::optional<std::int64_t> held) {
-  const Rows rows = connection.query(R"(
-    SELECT t.url, not_html, generation > rendered_generation, withheld_generation > rendered_generation,
-           (SELECT bool_or(withhold) FROM invalidations
-            WHERE created_at > rendered_from AND starts_with(url, prefix)),
-           date_part('epoch', rendered_at - now()) + interval_s,
-           lease_expires_at > now(), priority >= $4::real, attempts > 0 AND due_at > now(),
-           date_part('epoch', failed_at), date_part('epoch', rendered_at),
-           CASE WHEN rendered_at > now() - interval '1 minute' THEN date_part('epoch', rendered_at - rendered_from) END,
-           etag, status, html_bytes, headers, CASE WHEN etag IS DISTINCT FROM $3::bigint THEN body END
-    FROM targets t LEFT JOIN snapshots ON target_id = $1 AND device = $2
-    WHERE id = $1)",
-                                     {key.id, device, held, kDiscovered});
+  const Rows rows =
+      connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)", {key.id, device, held, kDiscovered});
   if (rows.empty() || rows[0].view(0) != key.url) return std::nullopt;
   const Row row = rows[0];
   StoredPage page{.not_html = row.boolean(1),

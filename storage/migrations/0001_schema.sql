@@ -83,6 +83,28 @@ CREATE TABLE invalidations (
   prefix     text COLLATE "C" NOT NULL
 );
 
+-- What a request needs to know; the body only if its etag is not `held`. Planning this costs several times
+-- what running it does. A function keeps its plan, behind a pooler too, and that plan must suit any size of table.
+CREATE FUNCTION look_up_page(target bigint, wanted smallint, held bigint, awaited_from real)
+RETURNS TABLE (url text, not_html boolean, outdated boolean, withheld boolean, invalidation_withholds boolean,
+               fresh_for float8, leased boolean, awaited boolean, backing_off boolean, failed_at float8,
+               rendered_at float8, recent_render float8, etag bigint, status smallint, html_bytes integer,
+               headers text, body bytea)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY
+  SELECT url, not_html, generation > rendered_generation, withheld_generation > rendered_generation,
+         (SELECT bool_or(withhold) FROM invalidations WHERE created_at > rendered_from AND starts_with(url, prefix)),
+         date_part('epoch', rendered_at - now()) + interval_s,
+         lease_expires_at > now(), priority >= awaited_from, attempts > 0 AND due_at > now(),
+         date_part('epoch', failed_at), date_part('epoch', rendered_at),
+         CASE WHEN rendered_at > now() - interval '1 minute' THEN date_part('epoch', rendered_at - rendered_from) END,
+         etag, status, html_bytes, headers, CASE WHEN etag IS DISTINCT FROM held THEN body END
+  FROM targets LEFT JOIN snapshots ON target_id = target AND device = wanted
+  WHERE id = target;
+END $$;
+
 CREATE TABLE nodes (
   id         bigint PRIMARY KEY,
   started_at timestamptz NOT NULL DEFAULT now(),

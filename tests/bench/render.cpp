@@ -213,13 +213,6 @@ Task<> compare(Loop& loop, fs::path state) {
 int main() try {
   using namespace prerenderd;
   std::signal(SIGPIPE, SIG_IGN);
-  const auto npm = storage::find_program("npm");
-  if (!npm) throw std::runtime_error("the peer needs npm");
-  if (!fs::exists(fs::path(kPeerFolder) / "node_modules")) {
-    const storage::ChildProcess install(
-        {.arguments = {*npm, "ci", "--silent"}, .descriptors = {{2, 2}}, .directory = kPeerFolder});
-    if (install.wait(5min) != 0) throw std::runtime_error("npm ci failed");
-  }
   const test::Scratch state;
   Loop loop;
   loop.run(compare(loop, state.path()));

@@ -18,7 +18,7 @@
 namespace prerenderd::test {
 namespace {
 
-constexpr int kRounds = 3;
+constexpr int kRounds = 7;
 constexpr int kColdPages = 400;  // about 8 MB stored, against 2 MiB of memory
 constexpr int kMissSlots = 64;
 constexpr auto kMissTime = 1s;
@@ -121,10 +121,6 @@ void beside_nginx(const ServedSite& site, const std::string& hot, const Scratch&
 
 void beside_prerender(const ServedSite& site, const std::string& hot, const Scratch& files) {
   const std::string folder = PRERENDERD_SOURCE_DIR "/tests/bench/serve_peer";
-  if (!std::filesystem::exists(folder + "/node_modules")) {
-    const Program npm({"npm", "ci", "--ignore-scripts", "--prefix", folder});
-    if (npm.wait() != 0) throw std::runtime_error("npm ci: " + npm.err());
-  }
   const int port = free_port();
   const std::string url = site.origin.url("/hot");
   const Program peer({"node", folder + "/server.js", std::to_string(port), url, files.path() / "page.html"});
