@@ -5,14 +5,14 @@
 namespace prerenderd::config {
 namespace {
 
-#define AT(member) [](Settings& settings) -> auto& { return settings.member; }
+#define AT(member) ([](Settings& settings) -> auto& { return settings.member; })
 
-Kind listen(Field<Listen> field) {
-  return kind<Listen>(std::move(field), "address:port", &Value::as_listen);
+Kind listen(const Field<Listen>& field) {
+  return kind<Listen>(field, "address:port", &Value::as_listen);
 }
 
-Kind header_name(Field<std::string> field) {
-  return kind<std::string>(std::move(field), "header name", [](const Value& value) {
+Kind header_name(const Field<std::string>& field) {
+  return kind<std::string>(field, "header name", [](const Value& value) {
     std::string name = value.as_string();
     if (!Pattern("^[A-Za-z0-9_-]+$").matches(name)) throw Unfit("must be a header's name");
     std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Checks format, lint and types of all tracked code. Run tests/run.sh first: clang-tidy uses its build.
+# Checks format, lint and types of all tracked code.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-deploy/install-packages.sh lint
+deploy/install-packages.sh build example test lint
 tests/npm-install.sh tests/lint/package.json
 tools=tests/lint/node_modules
 
@@ -14,5 +14,7 @@ for folder in $(git ls-files '*.js' '*.mjs' ':!tests' | xargs dirname | sort -u)
   git ls-files -z ":(glob)$folder/*js" | xargs -0 "$tools/.bin/tsc" --noEmit --allowJs --checkJs --strict \
     --skipLibCheck --target es2022 --module nodenext --lib es2023,dom,dom.iterable --typeRoots "$tools/@types"
 done
-git ls-files -z '*.cpp' | xargs -0 -n 4 -P "$(nproc)" clang-tidy-19 -p build/dev --quiet 2> >(grep -v 'warnings\? generated' >&2)
+# Version 22 skips system headers, which makes it about three times as fast as 19.
+cmake --preset lint >/dev/null
+git ls-files -z '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet
 echo "Format, lint and types are clean."

@@ -13,6 +13,8 @@ namespace prerenderd {
 // When a Batcher flushes, apart from what it holds.
 class Flusher {
  public:
+  virtual ~Flusher() = default;
+
   // Flushes now. True once all that was added before this call is stored; false at the deadline.
   Task<bool> flush(Instant deadline);
   // Flushes `interval` after the first job of each batch, until the node stops; then once more.
@@ -20,7 +22,6 @@ class Flusher {
 
  protected:
   Flusher(Node& node, std::string_view name, Duration interval);
-  virtual ~Flusher() = default;
 
   bool note_added(bool accepted);
   virtual std::size_t size() const = 0;

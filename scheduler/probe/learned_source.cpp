@@ -16,7 +16,6 @@ namespace {
 
 constexpr std::size_t kMaxShellTextBytes = 200;  // room for a header and "Loading"
 constexpr std::size_t kMaxShapeBytes = 300;
-constexpr std::size_t kMaxValidatorBytes = 256;
 constexpr std::size_t kMaxReceiptBytes = 64;  // {"ok":true} and the like
 
 bool is_present_time(const std::string& value, WallTime now) {
@@ -77,11 +76,6 @@ SourceId id_of(const SourceRequest& request, const std::vector<std::string>& par
   return SourceId{fingerprint(parts)};
 }
 
-std::string validator(const Headers& headers, std::string_view name) {
-  const std::string_view value = header_value(headers, name);
-  return shortened(value, kMaxValidatorBytes) == value ? std::string(value) : "";
-}
-
 bool is_shell(const Fields& fields, std::string_view html) {
   const bool scripted =
       std::ranges::any_of(fields, [](const auto& field) { return field.first.starts_with("script"); });
@@ -117,9 +111,7 @@ std::optional<LearnedSource> learn(const SeenRequest& seen, WallTime now) {
                        .document = seen.document,
                        .shell = seen.document && is_shell(*fields, seen.response_body),
                        .credentialed = replay->credentialed,
-                       .fields = std::move(*fields),
-                       .etag = validator(seen.response_headers, "etag"),
-                       .last_modified = validator(seen.response_headers, "last-modified")};
+                       .fields = std::move(*fields)};
 }
 
 SourceId shell_id(const LearnedSource& shell, const std::set<std::string>& masked, TargetId target) {

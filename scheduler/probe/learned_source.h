@@ -26,8 +26,6 @@ struct LearnedSource {
   bool shell = false;         // a document with scripts and next to no text
   bool credentialed = false;  // something was dropped, so a replay must show that the answer is the same
   Fields fields;              // of the very bytes that the render saw
-  std::string etag;
-  std::string last_modified;
 };
 
 // Nothing unless the request is safe to repeat (a GET, or a GraphQL query) and its answer is text.

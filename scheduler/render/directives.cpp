@@ -19,8 +19,7 @@ void erase_header(Headers& headers, std::string_view name) {
 
 std::optional<int> declared_status(std::string_view text) {
   int status = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, status).ptr != end) return std::nullopt;
+  if (std::from_chars(text.begin(), text.end(), status).ptr != text.end()) return std::nullopt;
   const bool storable = status == 200 || is_redirect(status) || (status >= 400 && status <= 599);
   return storable ? std::optional(status) : std::nullopt;
 }

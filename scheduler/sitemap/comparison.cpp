@@ -1,6 +1,7 @@
 #include "scheduler/sitemap/comparison.h"
 
 #include <algorithm>
+#include <functional>
 #include <iterator>
 
 namespace prerenderd::sitemap {

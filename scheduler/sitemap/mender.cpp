@@ -45,8 +45,8 @@ std::optional<unsigned> numbered_character(std::string_view reference) {
   const bool hex = ascii::starts_with_letters(reference, "#x");
   reference.remove_prefix(hex ? 2 : 1);
   unsigned code = 0;
-  const char* const end = reference.data() + reference.size();
-  if (reference.empty() || std::from_chars(reference.data(), end, code, hex ? 16 : 10).ptr != end) {
+  if (reference.empty() ||
+      std::from_chars(reference.begin(), reference.end(), code, hex ? 16 : 10).ptr != reference.end()) {
     return std::nullopt;
   }
   return code;

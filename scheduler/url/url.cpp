@@ -61,7 +61,7 @@ void append_escape(std::string& out, char c) {
 bool append_part(std::string& out, std::string_view text, Place place) {
   while (true) {
     const std::size_t clean = clean_prefix(text, place);
-    out.append(text.data(), clean);
+    out.append(text.substr(0, clean));
     text.remove_prefix(clean);
     if (text.empty()) return true;
     if (ascii::is_control(text[0])) return false;

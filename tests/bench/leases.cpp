@@ -52,9 +52,9 @@ double jobs_per_second(const Daemon& daemon, long jobs) {
 
 double graphile(const std::string& mode, long jobs) {
   const Postgres postgres(Postgres::Schema::none);
-  const Program node({"node", PRERENDERD_SOURCE_DIR "/tests/bench/graphile/jobs.mjs",
-                      Pattern("host='([^']+)'").captures(postgres.url()).value().at(1), postgres.name(), mode,
-                      std::to_string(jobs)});
+  const std::string script = PRERENDERD_SOURCE_DIR "/tests/bench/graphile/jobs.mjs";
+  const Program node({"node", script, Pattern("host='([^']+)'").captures(postgres.url()).value().at(1),
+                      postgres.name(), mode, std::to_string(jobs)});
   if (node.wait() != 0) throw std::runtime_error(node.err());
   return std::stod(node.out());
 }

@@ -26,8 +26,9 @@ TEST_CASE("the status page explains a URL in a real browser, and a site's text s
               {{"results", {{{"lease", daemon.await_jobs(1)[0]["lease"]}, {"error", markup}}}}});
   const json due_before = daemon.target(shop.page(1))["next_render_at"];
 
-  const Program driver({"node", PRERENDERD_SOURCE_DIR "/tests/interop/status_page/drive.mjs",
-                        prerenderd::chromium::find_browser(""), daemon.admin_url(), "t", "/p/1"});
+  const std::string script = PRERENDERD_SOURCE_DIR "/tests/interop/status_page/drive.mjs";
+  const Program driver(
+      {"node", script, prerenderd::chromium::find_browser(""), daemon.admin_url(), "t", "/p/1"});
   const int status = driver.wait();
   INFO(driver.out() << driver.err());
   REQUIRE(status == 0);

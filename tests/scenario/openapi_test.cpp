@@ -19,14 +19,14 @@ const json& description() {
   return whole;
 }
 
-const json& resolved(const json& part) {
+json resolved(const json& part) {
   if (!part.contains("$ref")) return part;
   return description().at(json::json_pointer(part["$ref"].get<std::string>().substr(1)));
 }
 
 // Stricter than JSON Schema in one way: a member that is not described fails.
 void check_fits(const json& value, const json& given, const std::string& place) {
-  const json& schema = resolved(given);
+  const json schema = resolved(given);
   INFO(place << " is " << value.dump());
   const json types = schema["type"].is_array() ? schema["type"] : json::array({schema["type"]});
   const auto among = [](const json& list, const json& one) {
@@ -62,7 +62,7 @@ TEST_CASE("the OpenAPI file describes every route, and what each really answers"
     const json& operation = description()["paths"].at(path).at(method == "GET"    ? "get"
                                                                : method == "POST" ? "post"
                                                                                   : "delete");
-    const auto schema_of = [](const json& part) {
+    const auto schema_of = [](const json& part) -> json {
       return resolved(part)["content"]["application/json"]["schema"];
     };
     if (!body.is_null()) check_fits(body, schema_of(operation.at("requestBody")), "the body");

@@ -46,7 +46,7 @@ std::map<std::string, std::string> doctor(const std::string& site, const Words& 
   std::map<std::string, std::string> lines;
   const json report = json::parse(ran.text);
   for (const json& check : report["checks"]) {
-    if (check["result"] == "failed") CHECK(check["remedy"] != "");
+    if (check["result"] == "failed") CHECK_FALSE(check["remedy"].get<std::string>().empty());
     for (const char* part : {"result", "detail", "remedy"})
       lines[check["check"]] += check[part].get<std::string>() + " ";
   }

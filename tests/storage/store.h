@@ -21,7 +21,7 @@ struct Store {
     const std::string url = fmt::format("https://shop.example/p/{}", page);
     return {url, TargetId{stable_hash(url)}};
   }
-  static SourceIdentity source(int number, std::optional<std::string> shape = std::nullopt) {
+  static SourceIdentity source(int number, const std::optional<std::string>& shape = std::nullopt) {
     return {SourceId{number},
             {.url = fmt::format("https://shop.example/api/{}", number)},
             shape ? std::nullopt : std::optional<std::string>("product"),

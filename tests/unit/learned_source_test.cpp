@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
+#include "scheduler/probe/sighting.h"
 #include "support/catch.h"
 
 namespace prerenderd {
@@ -55,7 +56,7 @@ TEST_CASE("a source starts from the bytes that the render saw", "[probe]") {
   CHECK(source.request.url == seen.url);
   CHECK(source.request.headers == Headers{{"accept", "*/*"}});
   CHECK(source.fields == Fields{{"/price", "9"}});
-  CHECK(source.etag == "\"v1\"");
+  CHECK(with_validators({source.fields}, seen.response_headers).etag == "\"v1\"");
   CHECK_FALSE(source.credentialed);
 }
 
