@@ -68,8 +68,8 @@ inline Kind flag(const Field<bool>& field) {
   return kind<bool>(field, "true, false", &Value::as_boolean);
 }
 
-inline Kind text(const Field<std::string>& field, std::string accepts) {
-  return kind<std::string>(field, std::move(accepts), &Value::as_string);
+inline Kind text(const Field<std::string>& field, std::string_view accepts) {
+  return kind<std::string>(field, accepts, &Value::as_string);
 }
 
 inline Kind secret(const Field<Secret>& field) {
