@@ -46,9 +46,11 @@ std::string parts(const json& target) {
   Table sources;
   for (const json& one : target["sources"]) {
     sources.add({plain(one["state"]), fmt::format("{} {}", plain(one["method"]), plain(one["url"]))});
-    const std::string rule = one["rule"].is_null() ? "" : plain(one["rule"]);
-    sources.add({"", fmt::format("{}, probed {}", rule.empty() ? "learned" : "rule " + rule,
-                                 relative(one["probed_at"]))});
+    const char* learned = one["shell"] == true ? "a sample of the pages with this shell" : "learned";
+    sources.add(
+        {"", fmt::format("{}, probed {}", one["rule"].is_null() ? learned : "rule " + plain(one["rule"]),
+                         relative(one["probed_at"]))});
+    if (!one["failure"].is_null()) sources.add({"", "the last probe failed: " + plain(one["failure"])});
     if (!one["last_change"].empty())
       sources.add(
           {"", fmt::format("changed {}: {}", relative(one["changed_at"]), changes(one["last_change"]))});

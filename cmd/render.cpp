@@ -4,6 +4,7 @@
 
 #include "cmd/blocking.h"
 #include "cmd/commands.h"
+#include "scheduler/render/snapshot.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
@@ -29,9 +30,10 @@ int render_command(const std::string& url, const std::string& device, SettingsOp
   if (refused > 0) {
     fmt::print(stderr, "refused {} connections to private addresses; site.api_origins allows one\n", refused);
   }
-  if (render.failure) {
-    const bool rejected = render.failure->kind == RenderFailure::Kind::rejected;
-    fmt::print(stderr, "{}: {}\n", rejected ? "rejected" : "failed", render.failure->reason);
+  const auto snapshots = make_snapshots(render, std::array{*chosen});
+  if (const auto* failure = std::get_if<RenderFailure>(&snapshots)) {
+    const bool rejected = failure->kind == RenderFailure::Kind::rejected;
+    fmt::print(stderr, "{}: {}\n", rejected ? "rejected" : "failed", failure->reason);
     return 1;
   }
   const Capture& capture = render.captures.front();

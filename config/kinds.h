@@ -72,14 +72,16 @@ inline Kind text(const Field<std::string>& field, std::string_view accepts) {
   return kind<std::string>(field, accepts, &Value::as_string);
 }
 
+inline Secret read_secret(const Value& value) {
+  std::string plain = value.as_string();
+  // A file or a Kubernetes Secret usually ends in a line break.
+  plain.erase(plain.find_last_not_of("\r\n") + 1);
+  if (std::ranges::any_of(plain, [](unsigned char c) { return c < ' '; })) throw Unfit("must be one line");
+  return Secret(std::move(plain));
+}
+
 inline Kind secret(const Field<Secret>& field) {
-  return kind<Secret>(field, "secret", [](const Value& value) {
-    std::string plain = value.as_string();
-    // A file or a Kubernetes Secret usually ends in a line break.
-    plain.erase(plain.find_last_not_of("\r\n") + 1);
-    if (std::ranges::any_of(plain, [](unsigned char c) { return c < ' '; })) throw Unfit("must be one line");
-    return Secret(std::move(plain));
-  });
+  return kind<Secret>(field, "secret", read_secret);
 }
 
 // `names` are in the order of the enumeration.

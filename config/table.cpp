@@ -11,6 +11,20 @@ Kind listen(const Field<Listen>& field) {
   return kind<Listen>(field, "address:port", &Value::as_listen);
 }
 
+Kind database_url(const Field<Secret>& field) {
+  return kind<Secret>(field, "secret", [](const Value& value) {
+    Secret url = read_secret(value);
+    if (!Pattern(R"(^(postgres(ql)?://|\s*\w+\s*=|$))").matches(url.reveal())) {
+      throw Unfit("must start with postgresql://, or be a libpq connection string");
+    }
+    // libpq would take a part of the password for the host or port, and quote that in its errors.
+    if (Pattern("^postgres(ql)?://([^/@]*[/@])[^?]*@").matches(url.reveal())) {
+      throw Unfit("has a / or @ in its user or password: write them as %2F and %40");
+    }
+    return url;
+  });
+}
+
 Kind header_name(const Field<std::string>& field) {
   return kind<std::string>(field, "header name", [](const Value& value) {
     std::string name = value.as_string();
@@ -31,7 +45,7 @@ std::vector<Entry> entries() {
     {"log.format", "text", choice<LogFormat>(AT(log.format), {"text", "json"}), restart, "One line per event on standard error."},
     {"log.level", "info", choice<LogLevel>(AT(log.level), {"debug", "info", "warning", "error"}), applied, "The least severe level that is logged."},
 
-    {"database.url", "", secret(AT(database.url)), restart, "A libpq URL or connection string for PostgreSQL 15 or later. Without it the daemon runs a private cluster."},
+    {"database.url", "", database_url(AT(database.url)), restart, "A libpq URL or connection string for PostgreSQL 15 or later. Without it the daemon runs a private cluster."},
     {"database.programs", "", text(AT(database.programs), "path"), restart, "The folder with `initdb` and `postgres` for the private cluster. Found by itself by default."},
     {"database.connections", "4", integer(AT(database.connections), 2, 64), restart, "Connections for background work. A node opens two more, for heartbeats and notifications."},
     {"database.serve_connections", "4", integer(AT(database.serve_connections), 1, 64), restart, "Connections kept for crawler requests."},

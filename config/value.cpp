@@ -129,7 +129,7 @@ std::string Value::as_origin() const {
 
 Pattern Value::as_pattern() const {
   try {
-    return Pattern(as_string());
+    return path_pattern(as_string());
   } catch (const std::invalid_argument& error) {
     throw Unfit(fmt::format("is not an RE2 expression: {}", error.what()));
   }

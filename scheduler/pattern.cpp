@@ -1,7 +1,10 @@
 #include "scheduler/pattern.h"
 
+#include <fmt/format.h>
 #include <re2/re2.h>
 
+#include <algorithm>
+#include <cctype>
 #include <stdexcept>
 
 namespace prerenderd {
@@ -12,6 +15,13 @@ Pattern::Pattern(const std::string& expression) : compiled_(std::make_shared<RE2
 
 bool Pattern::matches(std::string_view text) const {
   return RE2::PartialMatch({text.data(), text.size()}, *compiled_);
+}
+
+std::optional<std::string_view> Pattern::find(std::string_view text) const {
+  re2::StringPiece found;
+  if (!compiled_->Match({text.data(), text.size()}, 0, text.size(), RE2::UNANCHORED, &found, 1))
+    return std::nullopt;
+  return std::string_view(found.data(), found.size());
 }
 
 std::optional<std::vector<std::string>> Pattern::captures(std::string_view text) const {
@@ -32,6 +42,29 @@ int Pattern::groups() const {
 
 const std::string& Pattern::expression() const {
   return compiled_->pattern();
+}
+
+Pattern path_pattern(std::string_view expression) {
+  static const RE2 kToken(
+      R"((\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\])|(\\? |[^\x00-\x7f])|(%[[:xdigit:]]{2})|(\\.|(?s:.)))");
+  const auto is_wide = [](unsigned char c) { return c >= 0x80; };
+  re2::StringPiece rest(expression.data(), expression.size());
+  std::string out;
+  for (std::string set, raw, escape, other; RE2::Consume(&rest, kToken, &set, &raw, &escape, &other);) {
+    if (std::ranges::any_of(set, is_wide)) {
+      throw std::invalid_argument("[brackets] hold ASCII only, since paths are percent-encoded; write (a|é)");
+    }
+    if (!raw.empty()) {
+      // One group, so that a quantifier after it repeats the whole character.
+      out += "(?:";
+      for (const unsigned char byte : raw.substr(raw.starts_with('\\') ? 1 : 0))
+        out += fmt::format("%{:02X}", byte);
+      out += ')';
+    }
+    for (const unsigned char c : escape) out += static_cast<char>(std::toupper(c));
+    out.append(set).append(other);
+  }
+  return Pattern(out.append(rest.data(), rest.size()));
 }
 
 }  // namespace prerenderd

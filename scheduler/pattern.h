@@ -19,6 +19,8 @@ class Pattern {
   explicit Pattern(const std::string& expression = "");
 
   bool matches(std::string_view text) const;
+  // The first match, as a part of `text`.
+  std::optional<std::string_view> find(std::string_view text) const;
   // The whole match, then each group.
   std::optional<std::vector<std::string>> captures(std::string_view text) const;
   int groups() const;
@@ -27,5 +29,8 @@ class Pattern {
  private:
   std::shared_ptr<const re2::RE2> compiled_;
 };
+
+// For the paths of normalised URLs: `/café` and `/caf%c3%a9` both become `/caf%C3%A9`.
+Pattern path_pattern(std::string_view expression);
 
 }  // namespace prerenderd

@@ -104,6 +104,17 @@ Claim claim(Connection& connection, const ClaimRequest& request) {
   return claimed;
 }
 
+void offer_trial(Connection& connection) {
+  connection.query(R"(
+    WITH start AS MATERIALIZED (SELECT ((random() * 2 - 1) * 9e18)::bigint AS id FROM cluster WHERE NOT paused)
+    UPDATE targets SET due_at = now(), priority = greatest(priority, 0.5)
+    WHERE attempts = 0 AND id = (
+      SELECT id FROM ((SELECT id, attempts FROM targets WHERE id >= (SELECT id FROM start) ORDER BY id LIMIT 1000)
+                      UNION ALL
+                      (SELECT id, attempts FROM targets WHERE id < (SELECT id FROM start) ORDER BY id LIMIT 1000)) near
+      WHERE attempts = 0 LIMIT 1))");
+}
+
 std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToken> tokens) {
   return leases_of(connection.query(R"(
     SELECT id, lease, url, date_part('epoch', lease_expires_at)
@@ -132,6 +143,15 @@ void release_leases(Connection& connection, std::span<const LeaseToken> tokens) 
     UPDATE targets SET lease = NULL, lease_expires_at = NULL, due_at = now(), attempts = attempts - 1
     WHERE)" + kHeld,
                    {ids(tokens), secrets(tokens)});
+}
+
+void set_aside(Connection& connection, std::span<const LeaseToken> tokens, Duration delay) {
+  connection.query(R"(
+    UPDATE targets
+    SET lease = NULL, lease_expires_at = NULL, due_at = now() + $3::interval, interval_s = greatest(interval_s, 60),
+        priority = 0, requeue = false, attempts = 0, failure = NULL, failed_at = NULL
+    WHERE)" + kHeld,
+                   {ids(tokens), secrets(tokens), delay});
 }
 
 }  // namespace prerenderd::storage

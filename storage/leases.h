@@ -26,6 +26,10 @@ struct Claim {
 
 Claim claim(Connection& connection, const ClaimRequest& request);
 
+// Puts a random page with no failure first in line. Pages that always fail would make any outage look
+// endless.
+void offer_trial(Connection& connection);
+
 // Each of these touches only leases that are still good, and gives those.
 std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToken> tokens);
 std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseToken> tokens, Duration lease);
@@ -33,5 +37,7 @@ std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseTok
 void restart_leases(Connection& connection, std::span<const LeaseToken> tokens);
 // Hands back leases that were not used, with no penalty.
 void release_leases(Connection& connection, std::span<const LeaseToken> tokens);
+// Ends leases on pages that a route now excludes. They keep their snapshots until they are retired.
+void set_aside(Connection& connection, std::span<const LeaseToken> tokens, Duration delay);
 
 }  // namespace prerenderd::storage

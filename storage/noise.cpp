@@ -15,11 +15,11 @@ void NoiseBook::load(const std::set<ShapeId>& shapes) {
   }
 }
 
-FieldNames NoiseBook::masked(std::optional<ShapeId> shape) const {
+FieldNames NoiseBook::masked(const SourceState& source) const {
   FieldNames names;
-  if (!shape) return names;
-  for (const auto& [field, entry] : shapes_.at(*shape)) {
-    if (entry.masked) names.insert(field);
+  if (!source.shape_id) return names;
+  for (const auto& [field, entry] : shapes_.at(*source.shape_id)) {
+    if (entry.masked && !source.shown.contains(field)) names.insert(field);
   }
   return names;
 }
@@ -27,7 +27,7 @@ FieldNames NoiseBook::masked(std::optional<ShapeId> shape) const {
 FieldNames NoiseBook::suspects(ShapeId shape) const {
   FieldNames names;
   for (const auto& [field, entry] : shapes_.at(shape)) {
-    if (suspect(entry.evidence)) names.insert(field);
+    if (entry.masked || suspect(entry.evidence)) names.insert(field);
   }
   return names;
 }

@@ -19,7 +19,7 @@ class NoiseBook {
 
   void load(const std::set<ShapeId>& shapes);
   // Empty for a rule's source, which has no shape.
-  FieldNames masked(std::optional<ShapeId> shape) const;
+  FieldNames masked(const SourceState& source) const;
   FieldNames suspects(ShapeId shape) const;
 
   void note_probe(ShapeId shape, const FieldNames& restless);

@@ -5,6 +5,26 @@
 #include "storage/sources.h"
 
 namespace prerenderd::storage {
+namespace {
+
+struct NextSample {
+  TargetId last{};
+  std::string url;
+};
+
+// Another of the pages that share a shell, if there is one.
+std::optional<NextSample> next_sample(Connection& connection, SourceId shell) {
+  const Rows rows = connection.query(R"(
+    SELECT sample, url FROM (
+      SELECT s.url AS sample, t.url FROM sources s JOIN baselines ON source_id = s.id JOIN targets t ON t.id = target_id
+      WHERE s.id = $1 AND t.url <> s.url AND strpos(t.url, '#') = 0 LIMIT 100) pages
+    ORDER BY random() LIMIT 1)",
+                                     {shell});
+  if (rows.empty()) return std::nullopt;
+  return NextSample{TargetId{stable_hash(rows[0].view(0))}, rows[0].text(1)};
+}
+
+}  // namespace
 
 RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> probes, bool dry_run,
                              Duration verified_interval) {
@@ -23,6 +43,7 @@ RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> pr
     noise.load(shapes);
 
     std::vector<SourceId> spreading;
+    std::vector<Detection> departed;
     for (ProbeRecord& record : probes) {
       const auto found = states.find(record.source);
       if (found == states.end()) {
@@ -31,8 +52,16 @@ RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> pr
       }
       SourceState& state = found->second;
       record.probe.sent_at = now - record.age;
-      const ProbeOutcome outcome =
-          apply_probe(state, record.probe, noise.masked(state.shape_id), dry_run, now);
+      // One page that is gone, has moved or fails says nothing about the shell of the others.
+      const bool left = record.probe.reading.fields.contains(std::string(kStatusField));
+      if (state.shell && !dry_run && (left || record.probe.result == Probe::Result::failed)) {
+        if (const auto next = next_sample(connection, state.id)) {
+          state.url = next->url;
+          if (left) departed.push_back({next->last, state.id});
+          if (left) record.probe = {.failure = "its sample page has gone or moved"};
+        }
+      }
+      const ProbeOutcome outcome = apply_probe(state, record.probe, noise.masked(state), dry_run, now);
       recorded.outcomes.push_back(outcome);
       if (state.shape_id && outcome != ProbeOutcome::failed && !dry_run) {
         noise.note_probe(*state.shape_id, restless_fields(state));
@@ -42,6 +71,7 @@ RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> pr
     }
     save_sources(connection, states);
     recorded.spread = spread(connection, spreading, verified_interval);
+    outdate(connection, departed, recorded.spread);
     noise.save();
   });
   return recorded;

@@ -85,7 +85,7 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
       'invalidated', i.any_one, 'verified', verified, 'not_html', not_html, 'generation', generation,
       'awaits_trigger', backlog_rank IS NOT NULL, 'rendering', coalesce(lease_expires_at > now(), false),
       'next_render_at', rfc3339(due_at), 'rendered_at', rfc3339(rendered_at), 'detected_at', rfc3339(detected_at),
-      'interval_seconds', nullif(CASE WHEN verified THEN interval_s ELSE routine_s END, 0),
+      'interval_seconds', nullif(greatest(CASE WHEN verified THEN interval_s END, routine_s), 0),
       'requests_per_week', round(demand_now(demand, asked_at)::numeric, 1),
       'route_distrusted', EXISTS (SELECT FROM distrusted_routes d WHERE d.route = t.route),
       'last_failure', CASE WHEN failed_at IS NOT NULL
@@ -93,11 +93,13 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
       'snapshots', (SELECT coalesce(json_agg(s ORDER BY device), '[]') FROM (
         SELECT device, status, html_bytes AS bytes, rfc3339(stored_at) AS changed_at FROM snapshots WHERE target_id = t.id) s),
       'sources', (SELECT coalesce(json_agg(s ORDER BY url), '[]') FROM (
-        SELECT s.method, s.url, s.rule, rfc3339(s.probed_at) AS probed_at, rfc3339(s.changed_at) AS changed_at,
+        SELECT s.method, s.url, s.rule, s.shell, s.failure,
+               rfc3339(s.probed_at) AS probed_at, rfc3339(s.changed_at) AS changed_at,
                CASE WHEN s.noisy_renders >= 3 THEN 'noisy' WHEN s.failures > 0 THEN 'failing'
                     WHEN s.probed_at IS NULL THEN 'unprobed' ELSE 'ok' END AS state,
                coalesce(nullif(s.last_change, ''), '[]')::json AS last_change,
-               ARRAY(SELECT field FROM noise WHERE shape_id = s.shape_id AND masked ORDER BY field) AS masked
+               ARRAY(SELECT field FROM noise WHERE shape_id = s.shape_id AND masked
+                       AND NOT coalesce(nullif(s.shown, '')::jsonb ? field, false) ORDER BY field) AS masked
         FROM baselines JOIN sources s ON s.id = source_id WHERE target_id = t.id) s))
     FROM targets t, LATERAL (
       SELECT count(*) > 0 AS any_one, coalesce(bool_or(withhold), false) AS withhold

@@ -20,6 +20,8 @@ struct Result {
   std::string route;
   std::vector<Sighting> sources;
   bool tied = false;  // `sources` are all that the page read, and each was seen
+  std::vector<FailedSource> failed_sources;
+  std::string doubt;  // see Render
 };
 
 enum class RenderOutcome { stored, unchanged, rejected, failed };
@@ -27,6 +29,7 @@ enum class RenderOutcome { stored, unchanged, rejected, failed };
 struct Verdict {
   std::optional<RenderOutcome> outcome;  // nothing if the lease was wrong, expired or used
   std::string reason;                    // of a rejection or failure
+  bool failed_before = false;
   std::optional<Duration> since_detection;
   int renders_saved = 0;
   bool missed_change = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <tuple>
 
 namespace prerenderd::storage {
 
@@ -23,7 +24,7 @@ Sightings::Sightings(Connection& connection, std::span<const Result* const> resu
       const SourceIdentity* identity = &sighting.source;
       if (sighting.shell) {
         shells.push_back(sighting.source);
-        shells.back().id = shell_id(*sighting.shell, noise_.masked(stable_hash(sighting.shell->shape)),
+        shells.back().id = shell_id(*sighting.shell, noise_.suspects(stable_hash(sighting.shell->shape)),
                                     result->lease.target);
         identity = &shells.back();
       }
@@ -58,47 +59,88 @@ void Sightings::load_baselines(std::span<const TargetId> targets) {
   noise_.load(shapes);
 }
 
+const FailedSource* Sightings::blamed(const Result& result, WallTime leased_at) {
+  if (result.failed_sources.empty()) return nullptr;
+  const auto& earlier = earlier_[result.lease.target];
+  // A deploy, which changes shell and scripts, is just when an API is likely to be down.
+  const bool other_news = std::ranges::any_of(result.sources, [&](const Sighting& sighting) {
+    const auto before = earlier.find(ids_.at(&sighting));
+    if (sighting.shell || sighting.script || !sighting.seen || before == earlier.end()) return false;
+    const auto found = locked_.states.find(before->first);
+    if (found == locked_.states.end()) return false;
+    SourceState trial = found->second;
+    return !before->second.moved.empty() ||
+           !apply_sighting(trial, &*sighting.seen, noise_.masked(trial), leased_at, locked_.now)
+                .differed.empty();
+  });
+  for (const FailedSource& failed : result.failed_sources) {
+    const auto before = earlier.find(failed.id);
+    if (before != earlier.end() && (!other_news || !before->second.moved.empty())) return &failed;
+  }
+  return nullptr;
+}
+
+Sightings::Link Sightings::link(const Sighting& sighting, SourceState& source, const Earlier* earlier,
+                                WallTime leased_at) {
+  Link link{.source = &source, .moved = earlier != nullptr ? earlier->moved : FieldNames{}};
+  const FieldNames masked = noise_.masked(source);
+  const Reading* seen = sighting.seen && !(dry_run_ && source.fingerprint) ? &*sighting.seen : nullptr;
+  // With its own cookies or headers a page may get its own answer, which is no change of the source.
+  if (seen != nullptr && sighting.credentialed && source.fingerprint &&
+      source.fingerprint != fingerprint(seen->fields)) {
+    for (FieldChange& one : differences(source.last.fields, seen->fields, masked))
+      link.unconfirmed.insert(std::move(one.field));
+    seen = nullptr;
+  }
+  link.sighted = apply_sighting(source, seen, masked, leased_at, locked_.now);
+  // A shell's sample has stopped standing for it, or the URL holds a time that matters after all.
+  if (source.shape_id && !link.sighted.differed.empty()) source.url = sighting.source.request.url;
+  if (source.rewritten) altered_.insert(source.id);
+
+  link.moved.insert(link.sighted.differed.begin(), link.sighted.differed.end());
+  link.moved.insert(link.unconfirmed.begin(), link.unconfirmed.end());
+  if (source.shape_id) noise_.note_unstable(*source.shape_id, sighting.unstable);
+  link.news = earlier == nullptr ||
+              (source.shape_id && !std::ranges::includes(noise_.suspects(*source.shape_id), link.moved));
+  return link;
+}
+
+void Sightings::judge(SourceState& source, const Rendered& rendered) {
+  const auto before = std::tuple(source.noisy_renders, source.noisy_until, source.shown);
+  noise_.mask(*source.shape_id,
+              judge_noise(source, rendered, noise_.suspects(*source.shape_id), locked_.now));
+  if (before != std::tie(source.noisy_renders, source.noisy_until, source.shown)) altered_.insert(source.id);
+}
+
 Sightings::Applied Sightings::apply(const Result& result, WallTime leased_at,
                                     std::optional<bool> snapshot_changed) {
   const TargetId target = result.lease.target;
   std::map<SourceId, Earlier> earlier = std::move(earlier_[target]);
-  std::set<SourceId> linked;
+  std::map<SourceId, Link> links;
   Applied applied;
   for (const Sighting& sighting : result.sources) {
     const auto found = locked_.states.find(ids_.at(&sighting));
     // It was removed as unused between its creation and the lock. A second render links it.
     applied.behind = applied.behind || found == locked_.states.end();
-    if (found == locked_.states.end() || !linked.insert(found->first).second) continue;
+    if (found == locked_.states.end() || links.contains(found->first)) continue;
+    const auto was = earlier.extract(found->first);
+    links[found->first] = link(sighting, found->second, was ? &was.mapped() : nullptr, leased_at);
+    applied.explained = applied.explained || !was;
+  }
 
-    SourceState& source = found->second;
-    const int noisy_renders = source.noisy_renders;
-    const auto noisy_until = source.noisy_until;
-    const bool counts = sighting.seen && !(dry_run_ && source.fingerprint);
-    Sighted sighted = apply_sighting(source, counts ? &*sighting.seen : nullptr,
-                                     noise_.masked(source.shape_id), leased_at, locked_.now);
-    // The sampled page has stopped standing for the shell.
-    if (sighting.shell && source.change) source.url = sighting.source.request.url;
-    applied.explained = applied.explained || !sighted.differed.empty() || !earlier.contains(source.id);
-
-    if (source.shape_id) {
-      noise_.note_unstable(*source.shape_id, sighting.unstable);
-      FieldNames moved = sighted.differed;
-      if (earlier.contains(source.id)) moved.merge(earlier.at(source.id).moved);
-      if (snapshot_changed) {
-        noise_.mask(*source.shape_id, judge_noise(source, moved, noise_.suspects(*source.shape_id),
-                                                  *snapshot_changed, locked_.now));
-      }
-      sighted.behind =
-          sighted.behind && !std::ranges::includes(noise_.masked(source.shape_id), sighted.differed);
-    }
-    applied.behind = applied.behind || sighted.behind;
-    applied.withholds = applied.withholds || (sighted.behind && source.last.withholds);
-    if (source.rewritten || source.noisy_renders != noisy_renders || source.noisy_until != noisy_until) {
-      altered_.insert(source.id);
-    }
-    kept_.push_back({source.id, target, source.last.rule_hash, source.version - (sighted.behind ? 1 : 0),
-                     source.version});
-    earlier.erase(source.id);
+  const auto news = std::ranges::count_if(links, [](const auto& pair) { return pair.second.news; });
+  for (auto& [id, link] : links) {
+    SourceState& source = *link.source;
+    if (source.shape_id && snapshot_changed)
+      judge(source, {target, link.moved, *snapshot_changed, news > (link.news ? 1 : 0)});
+    const FieldNames masked = noise_.masked(source);
+    const FieldNames& differed = link.sighted.differed;
+    const bool behind = link.sighted.behind && (differed.empty() || !std::ranges::includes(masked, differed));
+    applied.behind = applied.behind || behind;
+    applied.withholds = applied.withholds || (behind && source.last.withholds);
+    applied.untied = applied.untied || !std::ranges::includes(masked, link.unconfirmed);
+    applied.explained = applied.explained || !differed.empty() || !link.unconfirmed.empty();
+    kept_.push_back({id, target, source.last.rule_hash, source.version - (behind ? 1 : 0), source.version});
   }
 
   // Noise in a shell or in a URL gives the source a new id each time, so it shows only in the old one.
@@ -107,7 +149,7 @@ Sightings::Applied Sightings::apply(const Result& result, WallTime leased_at,
     applied.explained = true;
     if (!was.shape || snapshot_changed != false) continue;
     SourceState gone;
-    noise_.mask(*was.shape, judge_noise(gone, was.moved, noise_.suspects(*was.shape), false, locked_.now));
+    noise_.mask(*was.shape, judge_noise(gone, {target, was.moved}, noise_.suspects(*was.shape), locked_.now));
   }
   return applied;
 }

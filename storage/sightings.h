@@ -19,9 +19,13 @@ class Sightings {
   // Once the targets are locked.
   void load_baselines(std::span<const TargetId> targets);
 
+  // A source of the stored snapshot that failed in this render, unless other data accounts for a change.
+  const FailedSource* blamed(const Result& result, WallTime leased_at);
+
   struct Applied {
     bool behind = false;
     bool withholds = false;
+    bool untied = false;     // the page got another answer than a probe does
     bool explained = false;  // the sources account for a change of the snapshot
   };
   // `snapshot_changed` is nothing for a first render.
@@ -42,6 +46,17 @@ class Sightings {
     std::optional<NoiseBook::ShapeId> shape;
     FieldNames moved;  // in its last change, if that came after the stored render
   };
+
+  struct Link {
+    SourceState* source = nullptr;
+    Sighted sighted;
+    FieldNames moved;
+    FieldNames unconfirmed;  // in which an answer to a request with credentials differs
+    bool news = false;       // it is new to the page, or more than its noise has moved
+  };
+
+  Link link(const Sighting& sighting, SourceState& source, const Earlier* earlier, WallTime leased_at);
+  void judge(SourceState& source, const Rendered& rendered);
 
   Connection& connection_;
   bool dry_run_;

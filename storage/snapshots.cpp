@@ -12,18 +12,19 @@ void write_some(Connection& connection, std::span<const SnapshotWrite> writes) {
   };
   connection.query(
       R"(
-    INSERT INTO snapshots (target_id, device, status, etag, text_hash, text_bytes, html_bytes, headers, body)
+    INSERT INTO snapshots (target_id, device, status, etag, text_hash, text_bytes, html_bytes, headers, body,
+                           content_hash)
     SELECT * FROM unnest($1::bigint[], $2::smallint[], $3::smallint[], $4::bigint[], $5::bigint[], $6::int[], $7::int[],
-                         $8::text[], $9::bytea[])
+                         $8::text[], $9::bytea[], $10::bigint[])
     ON CONFLICT (target_id, device) DO UPDATE
     SET status = excluded.status, etag = excluded.etag, text_hash = excluded.text_hash, text_bytes = excluded.text_bytes,
         html_bytes = excluded.html_bytes, headers = excluded.headers, body = excluded.body, stored_at = now(),
-        shrunk_to = NULL)",
+        content_hash = excluded.content_hash, shrunk_to = NULL)",
       {Param::array(writes, &SnapshotWrite::target), column([](auto& s) { return s.facts.device; }),
        column([](auto& s) { return s.facts.status; }), column([](auto& s) { return s.facts.etag; }),
        column([](auto& s) { return s.facts.text_hash; }), column([](auto& s) { return s.facts.text_bytes; }),
        column([](auto& s) { return s.html_bytes; }), column([](auto& s) { return s.headers; }),
-       column([](auto& s) { return Bytea{s.body}; })});
+       column([](auto& s) { return Bytea{s.body}; }), column([](auto& s) { return s.facts.content_hash; })});
 }
 
 }  // namespace
@@ -32,12 +33,13 @@ std::map<SnapshotKey, SnapshotFacts> snapshot_facts(Connection& connection,
                                                     std::span<const TargetId> targets) {
   std::map<SnapshotKey, SnapshotFacts> facts;
   for (const Row& row : connection.query(R"(
-         SELECT target_id, device, status, etag, text_hash, text_bytes, shrunk_to
+         SELECT target_id, device, status, etag, text_hash, text_bytes, shrunk_to, content_hash
          FROM snapshots WHERE target_id = ANY($1::bigint[]))",
                                          {Param::array(targets)})) {
     facts[{row.as<TargetId>(0), row.as<Device>(1)}] = {
         row.as<Device>(1), row.as<int>(2), row.integer(3),
-        row.integer(4),    row.as<int>(5), row.null(6) ? std::nullopt : std::optional(row.as<int>(6))};
+        row.integer(4),    row.as<int>(5), row.null(6) ? std::nullopt : std::optional(row.as<int>(6)),
+        row.integer(7)};
   }
   return facts;
 }

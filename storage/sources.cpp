@@ -45,9 +45,9 @@ void create_sources(Connection& connection, std::span<const SourceIdentity* cons
   };
   connection.query(
       R"(
-    INSERT INTO sources (id, origin, rule, shape, shape_id, method, url, body, headers)
+    INSERT INTO sources (id, origin, rule, shape, shape_id, method, url, body, headers, shell)
     SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::bigint[], $6::text[], $7::text[],
-                         $8::text[], $9::text[])
+                         $8::text[], $9::text[], $10::boolean[])
     ORDER BY 1 ON CONFLICT DO NOTHING)",
       {column([](auto& s) { return s.id; }), column([](auto& s) { return origin_of(s.request.url); }),
        column([](auto& s) { return s.rule; }), column([](auto& s) { return s.shape; }),
@@ -55,7 +55,8 @@ void create_sources(Connection& connection, std::span<const SourceIdentity* cons
        column([](auto& s) { return s.request.method; }), column([](auto& s) { return s.request.url; }),
        column([](auto& s) { return s.request.body; }), column([](auto& s) {
          return s.rule ? "" : encode_unless_empty({s.request.headers.begin(), s.request.headers.end()});
-       })});
+       }),
+       column([](auto& s) { return s.shell; })});
 }
 
 LockedSources lock_sources(Connection& connection,
@@ -64,10 +65,10 @@ LockedSources lock_sources(Connection& connection,
   if (expected.empty()) return locked;
   const Rows rows = connection.query(R"(
     SELECT id, shape_id, fingerprint, rule_hash, withholds, etag, last_modified,
-           CASE WHEN fingerprint IS DISTINCT FROM expected THEN fields END,
+           CASE WHEN fingerprint IS DISTINCT FROM expected OR unprobed <> '' THEN fields END,
            version, failures, noisy_renders, date_part('epoch', probed_at), date_part('epoch', changed_at),
            date_part('epoch', noisy_until), changes, exposure_days, streaks, unprobed,
-           date_part('epoch', date_trunc('milliseconds', now()))
+           date_part('epoch', date_trunc('milliseconds', now())), shell, shown
     FROM sources JOIN unnest($1::bigint[], $2::bigint[]) AS k(id, expected) USING (id)
     WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE OF sources)",
                                      {Param::array(expected, [](auto& pair) { return pair.first; }),
@@ -88,8 +89,10 @@ LockedSources lock_sources(Connection& connection,
         .changed_at = row.time(12),
         .noisy_until = row.time(13),
         .evidence = {row.real(14), row.real(15)},
+        .shell = row.boolean(19),
         .streaks = decode_unless_empty(row.view(16)),
-        .unprobed = decode_unless_empty(row.view(17))};
+        .unprobed = decode_unless_empty(row.view(17)),
+        .shown = decode_unless_empty(row.view(20))};
     locked.now = WallTime(row.duration(18));
   }
   return locked;
@@ -108,13 +111,16 @@ void save_sources(Connection& connection, const std::map<SourceId, SourceState>&
         failures = n.failures, noisy_renders = n.noisy_renders, probed_at = n.probed_at, changed_at = n.changed_at,
         noisy_until = n.noisy_until, changes = n.changes, exposure_days = n.exposure_days, streaks = n.streaks,
         unprobed = n.unprobed, last_change = coalesce(n.last_change, s.last_change), url = coalesce(n.url, s.url),
+        failure = CASE WHEN n.failures > 0 THEN coalesce(n.failure, s.failure) END, shown = n.shown,
         due_at = CASE WHEN s.due_at = 'epoch' THEN s.due_at ELSE coalesce(n.due_at, s.due_at) END,
         spread_from = CASE WHEN n.spread THEN -9223372036854775808 ELSE s.spread_from END
     FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::boolean[], $5::text[], $6::text[], $7::text[], $8::int[],
                 $9::int[], $10::int[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::real[],
-                $15::real[], $16::text[], $17::text[], $18::text[], $19::text[], $20::timestamptz[], $21::boolean[])
+                $15::real[], $16::text[], $17::text[], $18::text[], $19::text[], $20::timestamptz[], $21::boolean[],
+                $22::text[], $23::text[])
       AS n(id, fingerprint, rule_hash, withholds, etag, last_modified, fields, version, failures, noisy_renders,
-           probed_at, changed_at, noisy_until, changes, exposure_days, streaks, unprobed, last_change, url, due_at, spread)
+           probed_at, changed_at, noisy_until, changes, exposure_days, streaks, unprobed, last_change, url, due_at, spread,
+           failure, shown)
     WHERE s.id = n.id AND s.id = ANY($1::bigint[]))",
                    {column([](auto& s) { return s.id; }),
                     column([](auto& s) { return s.fingerprint; }),
@@ -136,7 +142,9 @@ void save_sources(Connection& connection, const std::map<SourceId, SourceState>&
                     column([](auto& s) { return s.change ? Text(encode_change(*s.change)) : Text(); }),
                     column([](auto& s) { return s.url; }),
                     column([](auto& s) { return s.due_at; }),
-                    column([](auto& s) { return s.spread; })});
+                    column([](auto& s) { return s.spread; }),
+                    column([](auto& s) { return s.failure; }),
+                    column([](auto& s) { return encode_unless_empty(s.shown); })});
 }
 
 }  // namespace prerenderd::storage

@@ -25,7 +25,7 @@ std::vector<Detection> mark_outdated(Connection& connection, const std::vector<B
     WITH behind AS (
       SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::int[], $4::boolean[]) AS k(source_id, target_id, version, withholds)
     ), noticed AS (
-      UPDATE baselines b SET noticed = k.version FROM behind k
+      UPDATE baselines b SET noticed = greatest(noticed, k.version) FROM behind k
       WHERE b.source_id = k.source_id AND b.target_id = k.target_id
     )
     UPDATE targets t
@@ -88,6 +88,16 @@ Spread spread(Connection& connection, std::span<const SourceId> sources, Duratio
                    {Param::array(resume_from, [](auto& pair) { return pair.first; }),
                     Param::array(resume_from, [](auto& pair) { return pair.second; })});
   return result;
+}
+
+void outdate(Connection& connection, std::span<const Detection> pages, Spread& spread) {
+  for (const Detection& page : pages) {
+    for (const Detection& detection : mark_outdated(connection, {{page.source, page.target, 0, false}})) {
+      spread.detections.push_back(detection);
+      spread.touched.push_back(detection.target);
+      log_page_changes(connection, {&detection.target, 1});
+    }
+  }
 }
 
 Spread continue_spreading(Connection& connection, Duration verified_interval) {

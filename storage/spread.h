@@ -25,6 +25,9 @@ struct Spread {
 // Within the transaction that locked these sources.
 Spread spread(Connection& connection, std::span<const SourceId> sources, Duration verified_interval);
 
+// Likewise, for single pages that changed while their source did not. Adds them to `spread`.
+void outdate(Connection& connection, std::span<const Detection> pages, Spread& spread);
+
 // One transaction of what earlier ones left.
 Spread continue_spreading(Connection& connection, Duration verified_interval);
 

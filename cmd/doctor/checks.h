@@ -14,6 +14,9 @@ struct Finding {
   std::string remedy;
 };
 
+Finding check_state_dir(const config::Settings& settings);
+Finding check_listeners(const config::Settings& settings);
+
 struct DatabaseFindings {
   Finding database;
   Finding notifications;

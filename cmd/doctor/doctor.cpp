@@ -1,7 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
-
-#include <filesystem>
 
 #include "cmd/admin_client.h"
 #include "cmd/doctor/checks.h"
@@ -43,16 +40,6 @@ class Report {
   nlohmann::json checks_ = nlohmann::json::array();
 };
 
-Finding check_state_dir(std::filesystem::path folder) {
-  const std::string name = folder;
-  std::error_code hidden;
-  folder = std::filesystem::absolute(folder);
-  while (!std::filesystem::exists(folder, hidden)) folder = folder.parent_path();
-  if (std::filesystem::is_directory(folder) && access(folder.c_str(), W_OK | X_OK) == 0) return {ok, name};
-  return {failed, fmt::format("this user cannot write to {}", name),
-          "Run this as the daemon's user, or set another state_dir."};
-}
-
 Finding check_daemon(const OperatorOptions& options) {
   const AdminClient daemon(options);
   try {
@@ -79,8 +66,11 @@ int doctor_command(const OperatorOptions& options) {
     return kExitUsage;
   }
   report.add("settings", {ok, fmt::format("valid, for {}", fmt::join(settings.site.origins, ", "))});
-  report.add("state_dir", check_state_dir(settings.state_dir));
-  report.add("daemon", check_daemon(options));
+  report.add("state_dir", check_state_dir(settings));
+  const Finding daemon = check_daemon(options);
+  report.add("daemon", daemon);
+  report.add("listeners", daemon.result == skipped ? check_listeners(settings)
+                                                   : Finding{skipped, "the daemon holds them"});
 
   const auto [database, notifications] = check_database(settings);
   report.add("database", database);

@@ -126,7 +126,7 @@ Render read_render(const json& result) {
   if (!result.contains("sources")) return render;
   static const json no = false;
   for (const json& source : list_member(result, "sources", 4 * kMaxSourcesPerPage)) {
-    render.seen.push_back({member(source, "document", &json::is_boolean, &no).get<bool>(),
+    render.seen.push_back({member(source, "document", &json::is_boolean, &no).get<bool>(), false,
                            text_member(source, "method", "GET"), text_member(source, "url"),
                            read_headers(source, "request_headers"), text_member(source, "request_body", ""),
                            static_cast<int>(integer_member(source, "status", 100, 599, 200)),

@@ -6,6 +6,8 @@
 
 #include "scheduler/probe/rule_source.h"
 #include "scheduler/probe/sighting.h"
+#include "scheduler/render/traffic.h"
+#include "scheduler/text.h"
 #include "scheduler/url/url.h"
 #include "storage/triggers.h"
 
@@ -73,10 +75,18 @@ Task<Probe> Prober::ask(storage::DueSource source, std::optional<Duration> timeo
     reading = co_await node_.cpu.run([&] { return read(rule, fetched); });
   }
   if (reading) co_return Probe{Probe::Result::read, std::move(*reading)};
-  spdlog::debug("the probe of {} failed: {}", request.url,
-                fetched.ok() ? fmt::format("no watched field in an answer with status {}", fetched.status)
-                             : fetched.error);
-  co_return Probe{};
+  const bool unreadable = fetched.ok() && Answer{fetched.status}.ok();
+  const std::string failure = unreadable     ? "the answer holds none of the watched fields"
+                              : fetched.ok() ? fmt::format("status {}", fetched.status)
+                                             : one_line(fetched.error);
+  spdlog::debug("the probe of {} failed: {}", for_reason(request.url), failure);
+  // An outage passes. Any other failure of a rule is likely a mistake in it.
+  const bool mistaken = rule != nullptr && fetched.ok() && fetched.status < 500 && fetched.status != 429;
+  if (mistaken && Clock::now() >= warn_again_at_[rule->name]) {
+    warn_again_at_[rule->name] = Clock::now() + 1h;
+    spdlog::warn("the rule {} cannot read {}: {}", rule->name, for_reason(request.url), failure);
+  }
+  co_return Probe{.failure = failure};
 }
 
 Task<bool> Prober::probe(storage::DueSource source, ProbeOptions options) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -54,6 +55,7 @@ class Prober : public Role {
 
   Node& node_;
   std::size_t unflushed_ = 0;
+  std::map<std::string, Instant> warn_again_at_;  // by rule
   Batcher<SourceId, Pending> batch_;
 };
 

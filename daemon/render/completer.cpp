@@ -30,12 +30,14 @@ storage::Result prepare(const config::Settings& settings, std::span<const std::s
 
   PageSources sources;
   if (auto source = rule_source(settings.probe.rules, url)) {
-    sources = sources_by_rule(*rule_for(settings.probe.rules, url), std::move(*source), finished.render.seen);
+    sources = sources_by_rule(*rule_for(settings.probe.rules, url), std::move(*source), finished.render);
   } else if (settings.probe.learn && settings.probe.interval > 0ms) {
     sources = learned_sources(finished.render, probed_origins, now);
   }
   result.sources = std::move(sources.sightings);
   result.tied = sources.tied && watches_sources(settings);
+  result.failed_sources = std::move(sources.failed);
+  result.doubt = finished.render.doubt;
   return result;
 }
 
@@ -148,9 +150,10 @@ void Completer::report(const Entry& entry) {
 
   constexpr std::array<std::string_view, 4> kOutcomes{"stored", "unchanged", "rejected", "failed"};
   const std::string_view outcome = kOutcomes.at(static_cast<std::size_t>(*verdict.outcome));
-  if (!result.failure || result.failure->kind != RenderFailure::Kind::failed) {
-    lessor_.note_result(result.failure && result.failure->kind == RenderFailure::Kind::origin_down);
-  }
+  const bool broke = result.failure && result.failure->kind == RenderFailure::Kind::failed;
+  const bool origin_down = result.failure && result.failure->kind == RenderFailure::Kind::origin_down;
+  // A page that fails again, such as one for members only, is no news about the origin.
+  if (!broke && !(origin_down && verdict.failed_before)) lessor_.note_result(origin_down);
   metrics.renders(outcome).Increment();
   metrics.renders_saved.Increment(verdict.renders_saved);
   if (verdict.since_detection)

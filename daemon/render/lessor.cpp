@@ -19,6 +19,7 @@ Task<Lessor::Claimed> Lessor::claim(int limit, Duration lease) {
   if (policy_.in_outage() && !resting) {
     limit = 1;
     policy_.note_trial(now);
+    co_await node_.database.run(storage::offer_trial);
   }
   const int warm = policy_.in_outage() ? 0 : std::min(limit, policy_.warm_allowance(warm_rate, now));
   const storage::ClaimRequest request{limit, policy_.routine_share(limit), warm, lease, resting};
@@ -32,6 +33,18 @@ Task<Lessor::Claimed> Lessor::claim(int limit, Duration lease) {
   const auto sooner = [&](Duration wait) {
     claimed.next = std::max(1ms, std::min(wait, claimed.next.value_or(wait)));
   };
+  std::vector<LeaseToken> excluded;
+  std::erase_if(claimed.leases, [&](const Lease& one) {
+    const Route* route = node_.settings->site.route(one.url);
+    if (route == nullptr || !route->exclude) return false;
+    excluded.push_back(one.token);
+    return true;
+  });
+  if (!excluded.empty()) {
+    const Duration delay = node_.settings->render.interval;
+    co_await node_.database.run([&](storage::Connection& db) { storage::set_aside(db, excluded, delay); });
+    sooner(1ms);
+  }
   if (resting) {
     sooner(std::chrono::ceil<Duration>(policy_.resumes_at() - now));
   } else if (claim.more_to_warm && warm_rate > 0) {

@@ -19,6 +19,11 @@ FieldNames differing(const Fields& before, const Fields& after) {
   return names;
 }
 
+std::int64_t fingerprint_without(Fields fields, const FieldNames& unstable) {
+  std::erase_if(fields, [&](const auto& field) { return unstable.contains(field.first); });
+  return fingerprint(fields);
+}
+
 bool was_read(const std::optional<Probe>& probe) {
   return probe && probe->result == Probe::Result::read;
 }
@@ -55,7 +60,13 @@ Task<std::optional<Probe>> Vetter::replay(SourceIdentity source, Duration patien
 }
 
 Task<bool> Vetter::works_without_credentials(Sighting& sighting) {
-  if (vetted_.contains(sighting.source.id)) co_return true;
+  const Fields& fields = sighting.seen->fields;
+  if (const auto last = vetted_.find(sighting.source.id);
+      last != vetted_.end() &&
+      last->second.fingerprint == fingerprint_without(fields, last->second.unstable)) {
+    sighting.credentialed = false;
+    co_return true;
+  }
   const std::string& shape = *sighting.source.shape;
   // The result waits for this. Once a shape has a verdict, a full share is not waited for.
   const bool known = shape_works_.contains(shape);
@@ -63,8 +74,7 @@ Task<bool> Vetter::works_without_credentials(Sighting& sighting) {
   if (!first) co_return known&& shape_works_[shape];
 
   bool works = was_read(first);
-  if (const auto unlike = works ? differing(sighting.seen->fields, first->reading.fields) : FieldNames{};
-      !unlike.empty()) {
+  if (const auto unlike = works ? differing(fields, first->reading.fields) : FieldNames{}; !unlike.empty()) {
     co_await node_.loop.sleep(kRepeatGap);
     const auto second = co_await replay(sighting.source, 2s);
     works = was_read(second) &&
@@ -72,7 +82,9 @@ Task<bool> Vetter::works_without_credentials(Sighting& sighting) {
     if (works) sighting.unstable = unlike;
   }
   shape_works_[shape] = works;
-  if (works) vetted_.insert(sighting.source.id);
+  if (works)
+    vetted_[sighting.source.id] = {sighting.unstable, fingerprint_without(fields, sighting.unstable)};
+  sighting.credentialed = !works;
   co_return works;
 }
 

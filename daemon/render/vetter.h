@@ -3,7 +3,6 @@
 #include <map>
 #include <set>
 #include <string>
-#include <unordered_set>
 
 #include "daemon/probe/prober.h"
 #include "scheduler/probe/sighting.h"
@@ -21,13 +20,19 @@ class Vetter {
   Task<> join() { return tasks_.join(); }
 
  private:
+  // The answer that a replay last confirmed, apart from the fields that differ each time.
+  struct Vetted {
+    FieldNames unstable;
+    std::int64_t fingerprint = 0;
+  };
+
   Task<std::optional<Probe>> replay(SourceIdentity source, Duration patience);
   Task<bool> works_without_credentials(Sighting& sighting);
   Task<> look_for_noise(Sighting sighting);
 
   Node& node_;
   Prober& prober_;
-  std::unordered_set<SourceId> vetted_;
+  std::map<SourceId, Vetted> vetted_;
   std::map<std::string, bool> shape_works_;
   std::set<std::string> shapes_looked_at_;
   TaskGroup tasks_;

@@ -107,7 +107,7 @@ std::vector<FieldChange> differences(const Fields& before, const Fields& after,
     if (!before.contains(name)) changes.push_back({name, "", to});
   }
   std::erase_if(changes, [&](const FieldChange& change) {
-    return change.field != kOverflowField && masked.contains(change.field);
+    return is_maskable(change.field) && masked.contains(change.field);
   });
   return changes;
 }

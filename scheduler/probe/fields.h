@@ -17,6 +17,8 @@ inline constexpr std::size_t kMaxFields = 128;
 inline constexpr std::size_t kMaxFieldNameBytes = 120;
 inline constexpr std::size_t kMaxFieldValueBytes = 80;
 inline constexpr std::string_view kOverflowField = "(others)";
+// All of an answer that has no structure, but for its times and ids.
+inline constexpr std::string_view kBodyField = "body";
 // Holds an answer that is a value by its status alone, such as 410.
 inline constexpr std::string_view kStatusField = "status";
 
@@ -45,7 +47,11 @@ struct FieldChange {
   bool operator==(const FieldChange&) const = default;
 };
 
-// kOverflowField cannot be masked, since real changes may share it with the noise.
+// False for the fields in which real changes would hide behind the noise.
+inline bool is_maskable(std::string_view field) {
+  return field != kOverflowField && field != kBodyField;
+}
+
 std::vector<FieldChange> differences(const Fields& before, const Fields& after,
                                      const std::set<std::string>& masked = {});
 

@@ -16,7 +16,8 @@ constexpr auto npos = std::string_view::npos;
 
 bool is_per_request(std::string_view name) {
   static const Pattern kName(
-      "(?i)csrf|xsrf|(^|[-_:]|wp)nonce$|^_token$|authenticity_token|verificationtoken");
+      "(?i)csrf|xsrf|(^|[-_:]|wp)nonce$|^_token$|authenticity_token|verificationtoken|^(sentry-trace|baggage|"
+      "traceparent)$");
   return !name.empty() && kName.matches(name);
 }
 
@@ -103,6 +104,25 @@ class DocumentFields {
   int scripts_ = 0;
 };
 
+// Sets apart what looks like a time or an id, so that masking those hides nothing else.
+Fields text_fields(std::string_view text) {
+  constexpr std::size_t kMaxSplitBytes = 256UL << 10;
+  static const Pattern kStamp(
+      R"((\w{3}, \d\d? \w{3} \d{4} |\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?|\b[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){2,6}\b|\b\d{10,}(\.\d+)?)");
+  Fields fields;
+  std::string& body = fields[std::string(kBodyField)];
+  for (const bool split = text.size() <= kMaxSplitBytes; split;) {
+    const auto stamp = kStamp.find(text);
+    if (!stamp) break;
+    const auto at = static_cast<std::size_t>(stamp->data() - text.data());
+    append_value(fields["times and ids"], *stamp);
+    body.append(text.substr(0, at)) += '#';
+    text.remove_prefix(at + stamp->size());
+  }
+  body.append(text);
+  return fields;
+}
+
 // GraphQL reports a failure with status 200.
 bool is_graphql_failure(const nlohmann::json& answer) {
   if (!answer.contains("errors") || answer["errors"].empty()) return false;
@@ -111,6 +131,10 @@ bool is_graphql_failure(const nlohmann::json& answer) {
 }
 
 }  // namespace
+
+Fields document_fields(std::string_view html) {
+  return DocumentFields().read(html);
+}
 
 std::optional<Fields> learned_fields(const Answer& answer) {
   static const Pattern kHtml(R"((?i)^\s*(text/html|application/xhtml))");
@@ -129,8 +153,8 @@ std::optional<Fields> learned_fields(const Answer& answer) {
     return bounded(fields);
   }
   if (kJson.matches(answer.content_type)) return std::nullopt;
-  if (kHtml.matches(answer.content_type)) return bounded(DocumentFields().read(body));
-  return bounded({{"body", std::string(body)}});
+  if (kHtml.matches(answer.content_type)) return bounded(document_fields(body));
+  return bounded(text_fields(body));
 }
 
 }  // namespace prerenderd

@@ -36,6 +36,13 @@ bool busts_cache(const std::string& parameter, WallTime now) {
   return !kMeaningful.matches(parameter) && (kFraction.matches(value) || is_present_time(value, now));
 }
 
+std::vector<std::string> telling_parameters(const SeenRequest& seen, const Replay& replay, WallTime now) {
+  std::vector<std::string> parameters = replay.parameters;
+  if (!seen.document)
+    std::erase_if(parameters, [&](const std::string& one) { return busts_cache(one, now); });
+  return parameters;
+}
+
 // A word after /api or /v2 names an endpoint; one after /products or /p names an item.
 std::string segment_shape(const std::string& segment, const std::string& previous) {
   static const Pattern kApiRoot(R"(^(api|v\d{1,2})$)");
@@ -102,9 +109,7 @@ std::optional<LearnedSource> learn(const SeenRequest& seen, WallTime now) {
                                 seen.response_body, header_value(seen.response_headers, "location")});
   if (!fields) return std::nullopt;
 
-  std::vector<std::string> parameters = replay->parameters;
-  if (!seen.document)
-    std::erase_if(parameters, [&](const std::string& one) { return busts_cache(one, now); });
+  const auto parameters = telling_parameters(seen, *replay, now);
   return LearnedSource{.request = replay->request,
                        .id = id_of(replay->request, parameters),
                        .shape = shape_of(*replay, parameters),
@@ -112,6 +117,12 @@ std::optional<LearnedSource> learn(const SeenRequest& seen, WallTime now) {
                        .shell = seen.document && is_shell(*fields, seen.response_body),
                        .credentialed = replay->credentialed,
                        .fields = std::move(*fields)};
+}
+
+std::optional<SourceId> learned_id(const SeenRequest& seen, WallTime now) {
+  const auto replay = replay_of(seen);
+  return replay ? std::optional(id_of(replay->request, telling_parameters(seen, *replay, now)))
+                : std::nullopt;
 }
 
 SourceId shell_id(const LearnedSource& shell, const std::set<std::string>& masked, TargetId target) {

@@ -31,9 +31,15 @@ struct LearnedSource {
 // Nothing unless the request is safe to repeat (a GET, or a GraphQL query) and its answer is text.
 std::optional<LearnedSource> learn(const SeenRequest& seen, WallTime now);
 
+// The id that learn() would give the request, had it been answered.
+std::optional<SourceId> learned_id(const SeenRequest& seen, WallTime now);
+
 // True if the page got no data from the request. Where this is false and learn() gives nothing, the
 // page has an input that cannot be probed.
 bool is_beacon(const SeenRequest& seen);
+
+// What an HTML document says, without the tokens that differ for every request.
+Fields document_fields(std::string_view html);
 
 // Reads a render's bytes and later probes alike. Nothing for a failed probe.
 std::optional<Fields> learned_fields(const Answer& answer);

@@ -1,9 +1,12 @@
 #include "scheduler/probe/sighting.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "scheduler/probe/rule_source.h"
 #include "scheduler/render/headers.h"
+#include "scheduler/render/traffic.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
@@ -22,6 +25,13 @@ bool stands_for(const SeenRequest& seen, const SourceRequest& request) {
          header_value(seen.request_headers, "cookie").empty() &&
          header_value(seen.request_headers, "authorization").empty() &&
          normalize_url(seen.url) == request.url;
+}
+
+FailedSource failure_of(SourceId id, const SeenRequest& request) {
+  const std::string url = for_reason(request.url);
+  if (request.status == 0) return {id, url + " did not answer"};
+  return {id,
+          fmt::format("{} answered {}{}", url, request.status, request.status < 300 ? " with no data" : "")};
 }
 
 }  // namespace
@@ -49,9 +59,12 @@ std::optional<Reading> read_by_rule(const Rule& rule, const Answer& answer, cons
   return with_validators({std::move(*fields), rule_hash(rule), names_fields}, response_headers);
 }
 
-PageSources sources_by_rule(const Rule& rule, SourceIdentity source, std::span<const SeenRequest> seen) {
+PageSources sources_by_rule(const Rule& rule, SourceIdentity source, const Render& render) {
+  for (const SeenRequest& request : render.failed) {
+    if (stands_for(request, source.request)) return {{{source}}, false, {failure_of(source.id, request)}};
+  }
   std::optional<Reading> agreed;
-  for (const SeenRequest& request : seen) {
+  for (const SeenRequest& request : render.seen) {
     if (!rule.headers.empty() || !stands_for(request, source.request)) continue;
     const Headers& headers = request.response_headers;
     auto reading = read_by_rule(rule,
@@ -74,6 +87,9 @@ PageSources learned_sources(const Render& render, std::span<const std::string> p
     if (is_beacon(seen)) continue;
     auto learned = learn(seen, now);
     if (learned && known.contains(learned->id)) continue;
+    const bool failed = !learned && !seen.document && seen.status / 100 != 3;
+    if (const auto id = failed ? learned_id(seen, now) : std::nullopt)
+      found.failed.push_back(failure_of(*id, seen));
     if (!learned || known.size() >= kMaxSourcesPerPage ||
         std::ranges::find(probed_origins, origin_of(learned->request.url)) == probed_origins.end()) {
       found.tied = false;
@@ -81,10 +97,21 @@ PageSources learned_sources(const Render& render, std::span<const std::string> p
     }
     known.insert(learned->id);
     has_document = has_document || learned->document;
-    found.sightings.push_back({.source = {learned->id, learned->request, std::nullopt, learned->shape},
-                               .seen = with_validators({learned->fields}, seen.response_headers),
-                               .shell = learned->shell ? learned : std::nullopt,
-                               .credentialed = learned->credentialed});
+    found.sightings.push_back(
+        {.source = {learned->id, learned->request, std::nullopt, learned->shape, learned->shell},
+         .seen = with_validators({learned->fields}, seen.response_headers),
+         .shell = learned->shell ? learned : std::nullopt,
+         .credentialed = learned->credentialed,
+         .script = seen.script});
+  }
+  for (const SeenRequest& request : render.failed) {
+    const auto id = learned_id(request, now);
+    // A retry or a poll with a cache-busting parameter is another URL, and the same source.
+    const bool other_device =
+        std::ranges::find(render.seen, request.url, &SeenRequest::url) != render.seen.end();
+    if (is_beacon(request) || (id && known.contains(*id) && !other_device)) continue;
+    found.tied = false;
+    if (id) found.failed.push_back(failure_of(*id, request));
   }
   found.tied = found.tied && has_document;
   return found;

@@ -8,7 +8,27 @@ namespace prerenderd {
 namespace {
 
 constexpr int kRestlessStreak = 4;
+// After so many, one source's field is noise even if the other sources of its shape are calm.
+constexpr int kEndlessStreak = 12;
 constexpr Duration kNoisyRest = 24h;
+
+// Marks among a source's streaks and unprobed fields. No field's name starts with a space.
+constexpr const char* kDisagrees = " disagrees";
+constexpr const char* kDeferred = " deferred";
+
+FieldNames streaking(const SourceState& source, int length) {
+  FieldNames fields;
+  for (const auto& [field, streak] : source.streaks) {
+    if (std::stoi(streak) >= length) fields.insert(field);
+  }
+  return fields;
+}
+
+void rest(SourceState& source, WallTime now) {
+  source.spread = source.spread || source.noisy_renders < kRendersUntilNoisy;
+  source.noisy_renders = kRendersUntilNoisy;
+  source.noisy_until = now + kNoisyRest;
+}
 
 void keep(SourceState& source, const Reading& reading) {
   source.rewritten = true;
@@ -23,15 +43,36 @@ void detect(SourceState& source, std::vector<FieldChange> change, WallTime now) 
   source.spread = true;
 }
 
-void count_streaks(SourceState& source, const std::vector<FieldChange>& change) {
-  Fields differed = std::exchange(source.unprobed, {});
-  for (const FieldChange& one : change) differed[one.field];
+// A field that is back where the last probe left it did not move: the browser gets another answer than a
+// probe.
+void count_streaks(SourceState& source, const std::vector<FieldChange>& change, WallTime now) {
+  const Fields probed = std::exchange(source.unprobed, {});
+  Fields differed = probed;
+  differed.erase(kDeferred);
+  for (const FieldChange& one : change) {
+    const auto before = probed.find(one.field);
+    const bool back = before != probed.end() && before->second == one.to;
+    if (back) differed.erase(one.field);
+    differed[back ? kDisagrees : one.field];
+  }
   for (auto& [field, streak] : differed) {
     const auto before = source.streaks.find(field);
     streak = std::to_string(
-        std::min(kRestlessStreak, before == source.streaks.end() ? 1 : std::stoi(before->second) + 1));
+        std::min(kEndlessStreak, before == source.streaks.end() ? 1 : std::stoi(before->second) + 1));
   }
   source.streaks = std::move(differed);
+  if (streaking(source, kRendersUntilNoisy).contains(kDisagrees)) rest(source, now);
+}
+
+std::vector<FieldChange> deferred_change(const SourceState& source, const FieldNames& masked) {
+  std::vector<FieldChange> change;
+  if (!source.unprobed.contains(kDeferred)) return change;
+  for (const auto& [field, from] : source.unprobed) {
+    if (field == kDeferred || masked.contains(field)) continue;
+    const auto to = source.last.fields.find(field);
+    change.push_back({field, from, to == source.last.fields.end() ? "" : to->second});
+  }
+  return change;
 }
 
 ProbeOutcome compare(SourceState& source, const Probe& probe, const FieldNames& masked, bool dry_run,
@@ -56,7 +97,13 @@ ProbeOutcome compare(SourceState& source, const Probe& probe, const FieldNames& 
     if (dry_run && !change.empty()) return ProbeOutcome::changed;
     keep(source, reading);
   }
-  if (source.shape_id) count_streaks(source, change);
+  if (change.empty()) change = deferred_change(source, masked);
+  if (source.shape_id) count_streaks(source, change, now);
+  // What it shows is no noise while it rests between changes.
+  if (source.streaks.empty() && !source.shown.empty()) {
+    source.spread = source.spread || source.noisy_renders >= kRendersUntilNoisy;
+    source.noisy_renders = 0;
+  }
   if (change.empty()) return ProbeOutcome::unchanged;
   detect(source, std::move(change), now);
   return ProbeOutcome::changed;
@@ -72,6 +119,7 @@ std::string_view name_of(ProbeOutcome outcome) {
 ProbeOutcome apply_probe(SourceState& source, const Probe& probe, const FieldNames& masked, bool dry_run,
                          WallTime now) {
   if (probe.result == Probe::Result::failed) {
+    source.failure = probe.failure;
     source.failures = std::min(source.failures + 1, 1000);
     source.spread = source.spread || source.failures == kFailuresUntilUnverified;
     return ProbeOutcome::failed;
@@ -88,11 +136,7 @@ ProbeOutcome apply_probe(SourceState& source, const Probe& probe, const FieldNam
 }
 
 FieldNames restless_fields(const SourceState& source) {
-  FieldNames fields;
-  for (const auto& [field, streak] : source.streaks) {
-    if (std::stoi(streak) >= kRestlessStreak) fields.insert(field);
-  }
-  return fields;
+  return streaking(source, kRestlessStreak);
 }
 
 Sighted apply_sighting(SourceState& source, const Reading* seen, const FieldNames& masked, WallTime leased_at,
@@ -113,30 +157,60 @@ Sighted apply_sighting(SourceState& source, const Reading* seen, const FieldName
   if (sighted.behind || change.empty()) return sighted;
 
   keep(source, *seen);
-  if (source.shape_id && source.unprobed.size() < kMaxFields) {
-    for (const auto& field : sighted.differed) source.unprobed[field];
+  if (source.shape_id) {
+    // Renders that each saw a newer stamp would outdate one another without end, so a repeat waits for a
+    // probe.
+    const auto known = [&](const FieldChange& one) { return source.unprobed.contains(one.field); };
+    if (std::ranges::all_of(change, known) || source.unprobed.size() > kMaxFields) {
+      source.unprobed[kDeferred];
+      return sighted;
+    }
+    for (const FieldChange& one : change) source.unprobed.try_emplace(one.field, one.from);
   }
   detect(source, std::move(change), now);
   return sighted;
 }
 
-FieldNames judge_noise(SourceState& source, const FieldNames& moved, const FieldNames& suspects,
-                       bool snapshot_changed, WallTime now) {
-  FieldNames noise;
-  std::ranges::set_intersection(moved, suspects, std::inserter(noise, noise.end()));
-  const bool only_noise = !moved.empty() && noise.size() == moved.size();
-  // The overflow field stands for many, so it is never masked.
-  const bool maskable = noise.erase(std::string(kOverflowField)) == 0 && !snapshot_changed;
+FieldNames judge_noise(SourceState& source, const Rendered& rendered, const FieldNames& suspects,
+                       WallTime now) {
+  const auto& [target, moved, changed, other_cause] = rendered;
+  const FieldNames endless = streaking(source, kEndlessStreak);
+  const bool only_noise = !moved.empty() && std::ranges::all_of(moved, [&](const std::string& field) {
+    return suspects.contains(field) || endless.contains(field);
+  });
+  if (changed && other_cause) return {};
 
-  const bool was_noisy = source.noisy_renders >= kRendersUntilNoisy;
-  if (only_noise && !maskable) {
-    source.noisy_renders = std::min(source.noisy_renders + 1, kRendersUntilNoisy);
-    if (source.noisy_renders == kRendersUntilNoisy) source.noisy_until = now + kNoisyRest;
-  } else if (!(source.noisy_until > now)) {
+  FieldNames masks;
+  bool stays = changed;  // the noise cannot be masked
+  bool shown_elsewhere = false;
+  const std::string page = std::to_string(static_cast<std::int64_t>(target));
+  for (const std::string& field : moved) {
+    const auto shown = source.shown.find(field);
+    // Another item of the list may have moved this time.
+    const bool shown_in_list = shown != source.shown.end() && field.find('*') != std::string::npos;
+    if (changed) {
+      if (only_noise && source.shown.size() < kMaxFields) source.shown[field] = page;
+    } else if (shown != source.shown.end() && shown->second != page) {
+      shown_elsewhere = true;
+    } else if (!suspects.contains(field) || !is_maskable(field) || shown_in_list) {
+      stays = true;
+    } else {
+      source.shown.erase(field);
+      masks.insert(field);
+    }
+  }
+
+  if (only_noise && stays) {
+    if (source.noisy_renders + 1 >= kRendersUntilNoisy) {
+      rest(source, now);
+    } else {
+      ++source.noisy_renders;
+    }
+  } else if (!(only_noise && shown_elsewhere) && !(source.noisy_until > now)) {
+    source.spread = source.spread || source.noisy_renders >= kRendersUntilNoisy;
     source.noisy_renders = 0;
   }
-  source.spread = source.spread || was_noisy != (source.noisy_renders >= kRendersUntilNoisy);
-  return snapshot_changed ? FieldNames{} : noise;
+  return masks;
 }
 
 }  // namespace prerenderd

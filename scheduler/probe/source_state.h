@@ -26,6 +26,7 @@ struct SourceIdentity {
   SourceRequest request;
   std::optional<std::string> rule;
   std::optional<std::string> shape;
+  bool shell = false;
 };
 
 // One answer of a source.
@@ -49,8 +50,10 @@ struct SourceState {
   std::optional<WallTime> changed_at;
   std::optional<WallTime> noisy_until;
   ChangeEvidence evidence;
-  Fields streaks;
-  Fields unprobed;
+  bool shell = false;
+  Fields streaks;   // for how many probes in a row each field has differed
+  Fields unprobed;  // fields that renders saw move since the last probe, with the values it found
+  Fields shown;     // fields that moved a snapshot, and so are not masked here, with that target's id
 
   // To be written.
   bool rewritten = false;  // last.fields
@@ -58,6 +61,7 @@ struct SourceState {
   std::optional<std::vector<FieldChange>> change;
   std::optional<WallTime> due_at;
   std::optional<std::string> url;
+  std::optional<std::string> failure;
 };
 
 enum class ProbeOutcome { seeded, unchanged, changed, rebaselined, failed };
@@ -68,6 +72,7 @@ struct Probe {
   Result result = Result::failed;
   Reading reading;
   WallTime sent_at{};
+  std::string failure;  // why it failed
 };
 
 ProbeOutcome apply_probe(SourceState& source, const Probe& probe, const FieldNames& masked, bool dry_run,
@@ -86,9 +91,16 @@ struct Sighted {
 Sighted apply_sighting(SourceState& source, const Reading* seen, const FieldNames& masked, WallTime leased_at,
                        WallTime now);
 
-// After a render whose snapshot changed or not, and for which `moved` fields of the source had changed.
+// What one render shows about the fields of one of its sources.
+struct Rendered {
+  TargetId target{};
+  FieldNames moved;  // since the page's last render
+  bool snapshot_changed = false;
+  bool other_cause = false;  // another source may account for that
+};
+
 // Gives the fields to mask.
-FieldNames judge_noise(SourceState& source, const FieldNames& moved, const FieldNames& suspects,
-                       bool snapshot_changed, WallTime now);
+FieldNames judge_noise(SourceState& source, const Rendered& rendered, const FieldNames& suspects,
+                       WallTime now);
 
 }  // namespace prerenderd

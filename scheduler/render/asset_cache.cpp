@@ -49,6 +49,11 @@ bool is_fingerprinted(std::string_view url) {
 
 }  // namespace
 
+bool is_unversioned(std::string_view url, const Headers& response) {
+  return url.find('?') == std::string_view::npos && !is_fingerprinted(url) &&
+         !members(response, "cache-control").contains("immutable");
+}
+
 std::optional<Reuse> reuse_of(std::string_view url, bool own, const Headers& response) {
   const auto type = media_type(response);
   if (type != "text/css" && !type.ends_with("javascript")) return std::nullopt;
@@ -87,7 +92,8 @@ AssetCache::Found AssetCache::find(const std::string& key, Instant now) {
 }
 
 void AssetCache::put(const std::string& key, std::shared_ptr<const Asset> asset, Instant asked) {
-  const std::size_t bytes = asset->reply.size() + 2 * key.size() + kEntryOverhead;
+  const std::size_t bytes = asset->reply.size() + (asset->seen ? asset->seen->response_body.size() : 0) +
+                            2 * key.size() + kEntryOverhead;
   entries_.put(key, {.asset = std::move(asset), .asked = asked}, bytes);
 }
 

@@ -23,9 +23,14 @@ struct Reuse {
 // Nothing if a 200 answer with these headers must not be shared between renders.
 std::optional<Reuse> reuse_of(std::string_view url, bool own, const Headers& response);
 
+// Whether a deploy can change the asset and leave its URL as it is, as with /app.js. Its answer may yet
+// say that it is immutable.
+bool is_unversioned(std::string_view url, const Headers& response = {});
+
 struct Asset {
   std::string reply;  // the whole answer, in the form the browser takes it
   Reuse reuse;
+  std::optional<SeenRequest> seen;  // its answer alone, if it is a source of the pages that load it
 };
 
 // Scripts and style sheets, the only state that renders share. The least recently used go first.

@@ -24,14 +24,15 @@ struct Capture {
   std::string html;
 };
 
-// A document or data request that a page made, with the answer it got.
+// A document, data or script request that a page made, with the answer it got.
 struct SeenRequest {
   bool document = false;
+  bool script = false;
   std::string method = "GET";
   std::string url;
   Headers request_headers;  // as sent, cookies included; never stored as they are
   std::string request_body;
-  int status = 200;
+  int status = 200;  // 0 if it got none
   Headers response_headers;
   std::string response_body;
 };
@@ -50,8 +51,10 @@ struct RenderFailure {
 struct Render {
   std::vector<Capture> captures;  // one per device, unless it failed
   std::optional<RenderFailure> failure;
-  std::vector<SeenRequest> seen;  // to site.origins and site.api_origins only
-  bool saw_all = true;            // false if a data request to those origins is missing from `seen`
+  std::string doubt;                // why the captures are to be believed only once it has lasted
+  std::vector<SeenRequest> seen;    // to site.origins and site.api_origins only
+  std::vector<SeenRequest> failed;  // likewise: those that got an error or no answer, on a retry too
+  bool saw_all = true;              // false if a data request to those origins is missing from `seen`
   std::vector<std::string> other_data_origins;  // origins that gave data but are not configured
 };
 

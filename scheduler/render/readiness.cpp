@@ -92,6 +92,11 @@ std::optional<std::string> reason_to_reject(const PageState& page, const Traffic
   return std::nullopt;
 }
 
+bool says_gone(const PageState& page, const Traffic& traffic) {
+  const auto& failure = traffic.failure();
+  return failure && failure->own && failure->gone && substance_of(page) != Substance::shell;
+}
+
 std::optional<std::string> reason_to_doubt_redirect(const Traffic& traffic) {
   const auto& failure = traffic.failure();
   if (!failure || !failure->own || !failure->passing) return std::nullopt;

@@ -11,6 +11,9 @@ namespace prerenderd {
 namespace {
 
 constexpr std::size_t kMaxOtherOrigins = 8;
+// Scripts load first, and must leave room for the data.
+constexpr std::ptrdiff_t kMaxScripts = 8;
+constexpr std::size_t kMaxNoted = 1024;
 constexpr std::array kStreams{"event-stream", "ndjson", "jsonl",    "json-seq", "stream+json",
                               "multipart/",   "grpc",   "connect+", "video/",   "audio/"};
 
@@ -33,10 +36,29 @@ void record_seen(Render& render, SeenRequest request) {
   });
   if (known) return;
   if (render.seen.size() >= kMaxSourcesPerPage ||
+      (request.script && std::ranges::count_if(render.seen, &SeenRequest::script) >= kMaxScripts) ||
       std::max(request.response_body.size(), request.request_body.size()) > kMaxSourceBytes) {
     render.saw_all = false;
   } else {
     render.seen.push_back(std::move(request));
+  }
+}
+
+bool Unanswered::note(const SeenRequest& request) {
+  const int status = request.status;
+  const bool failed = status == 0 || (status >= 400 && status != 404 && status != 410);
+  const auto key = std::hash<std::string>()(request.method + request.url + request.request_body);
+  if (requests_.size() < kMaxNoted || requests_.contains(key)) {
+    const auto [place, first] = requests_.try_emplace(key);
+    if (!failed) place->second.reset();
+    if (failed && first) place->second = request;
+  }
+  return failed;
+}
+
+void Unanswered::add_to(Render& render) const {
+  for (const auto& [key, request] : requests_) {
+    if (request && render.failed.size() < kMaxSourcesPerPage) render.failed.push_back(*request);
   }
 }
 

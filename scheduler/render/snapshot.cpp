@@ -8,6 +8,7 @@
 #include "scheduler/gzip.h"
 #include "scheduler/ids.h"
 #include "scheduler/probe/html.h"
+#include "scheduler/probe/learned_source.h"
 #include "scheduler/render/headers.h"
 
 namespace prerenderd {
@@ -59,7 +60,9 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
                       .etag = stable_hash(fmt::format("{} {} {}", capture->status, stable_hash(capture->html),
                                                       snapshot.headers)),
                       .text_hash = stable_hash(text) ^ capture->status,
-                      .text_bytes = static_cast<int>(text.size())};
+                      .text_bytes = static_cast<int>(text.size()),
+                      .content_hash = fingerprint(document_fields(capture->html)) ^
+                                      stable_hash(snapshot.headers) ^ capture->status};
   }
   return snapshots;
 }

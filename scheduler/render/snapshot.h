@@ -21,6 +21,7 @@ struct SnapshotFacts {
   std::int64_t text_hash = 0;
   int text_bytes = 0;
   std::optional<int> shrunk_to;
+  std::int64_t content_hash = 0;  // as the etag, but blind to CSRF tokens and their like
 };
 
 struct Snapshot {
@@ -36,6 +37,11 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
 
 // True if the page lost most of its text, and the render before this one did not show the same.
 bool shrank_unconfirmed(const SnapshotFacts& stored, const SnapshotFacts& fresh);
+
+// How many renders in a row are rejected before a page is believed to have lost its data, or to do without a
+// source that now fails. With retry_delay() that is five minutes, and nearly six hours.
+inline constexpr int kRendersToBelieveGone = 6;
+inline constexpr int kRendersToBelieveFailure = 12;
 
 // `attempts` counts the one that failed. An outage of the origin is no fault of the page, so its pages
 // come back within minutes.

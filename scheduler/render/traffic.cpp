@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 namespace prerenderd {
@@ -29,7 +30,7 @@ void Traffic::answer(const std::string& id, int status, Instant now) {
   if (found == pending_.end()) return;
   const Request& request = found->second;
   if (status >= 400) {
-    note_failure(request, fmt::format("answered {}", status), status >= 500 || status == 429);
+    note_failure(request, fmt::format("answered {}", status), status);
   } else if (request.kind == Kind::data && status != 204) {
     got_data_ = true;
   }
@@ -44,7 +45,7 @@ void Traffic::end(const std::string& id, Instant now) {
 
 void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
   if (const auto found = pending_.find(id); found != pending_.end()) {
-    note_failure(found->second, fmt::format("failed ({})", why), true);
+    note_failure(found->second, fmt::format("failed ({})", why), 0);
   }
   end(id, now);
 }
@@ -58,11 +59,14 @@ void Traffic::note_activity(const Request& request, Instant now) {
   if (!request.familiar) last_news_ = now;
 }
 
-void Traffic::note_failure(const Request& request, std::string_view why, bool passing) {
+void Traffic::note_failure(const Request& request, std::string_view why, int status) {
   if (request.kind == Kind::style) return;
-  if (failure_ && std::pair(failure_->own, failure_->passing) >= std::pair(request.own, passing)) return;
-  failure_ = {
-      .what = fmt::format("{} {}", for_reason(request.url), why), .own = request.own, .passing = passing};
+  Failure failure{.what = fmt::format("{} {}", for_reason(request.url), why),
+                  .own = request.own,
+                  .passing = status == 0 || status == 429 || status >= 500,
+                  .gone = request.kind == Kind::data && (status == 404 || status == 410)};
+  const auto gravity = [](const Failure& one) { return std::tuple(one.own, one.passing, !one.gone); };
+  if (!failure_ || gravity(*failure_) < gravity(failure)) failure_ = std::move(failure);
 }
 
 std::string for_reason(std::string_view url) {

@@ -26,6 +26,7 @@ class Traffic {
     std::string what;
     bool own = false;
     bool passing = false;  // no answer, 429 or 5xx: it says nothing about the page
+    bool gone = false;     // data that answered 404 or 410
   };
 
   explicit Traffic(Instant now) : last_activity_(now), last_news_(now) {}
@@ -49,7 +50,7 @@ class Traffic {
 
  private:
   void note_activity(const Request& request, Instant now);
-  void note_failure(const Request& request, std::string_view why, bool passing);
+  void note_failure(const Request& request, std::string_view why, int status);
 
   std::unordered_map<std::string, Request> pending_;
   std::unordered_map<std::size_t, int> times_asked_;

@@ -53,6 +53,7 @@ CREATE TABLE snapshots (
   target_id   bigint NOT NULL REFERENCES targets ON DELETE CASCADE,
   etag        bigint NOT NULL,                            -- hash of status, headers and HTML
   text_hash   bigint NOT NULL DEFAULT 0,                  -- hash of status and visible text
+  content_hash bigint NOT NULL DEFAULT 0,                 -- as etag, without tokens that differ per request
   stored_at   timestamptz NOT NULL DEFAULT now(),
   html_bytes  integer NOT NULL,
   text_bytes  integer NOT NULL,                           -- visible text, to notice a sharp shrink

@@ -14,6 +14,7 @@ CREATE TABLE sources (
   failures      smallint NOT NULL DEFAULT 0,            -- in a row
   noisy_renders smallint NOT NULL DEFAULT 0,            -- in a row, caused by fields that always differ
   withholds     boolean NOT NULL DEFAULT false,         -- a change makes snapshots wrong, not just old
+  shell         boolean NOT NULL DEFAULT false,         -- url is a sample of the pages with one app shell
   origin        text COLLATE "C" NOT NULL,
   rule          text COLLATE "C",                       -- null if learned
   shape         text,                                   -- null unless learned
@@ -21,11 +22,13 @@ CREATE TABLE sources (
   url           text NOT NULL,
   body          text NOT NULL,
   headers       text NOT NULL,                          -- a learned source's safe ones; a rule's are not stored
+  failure       text,                                   -- of the last probe, if it failed
   etag          text NOT NULL DEFAULT '',
   last_modified text NOT NULL DEFAULT '',
   fields        text NOT NULL DEFAULT '',               -- the last answer, as JSON
   last_change   text NOT NULL DEFAULT '',               -- JSON: field, from, to
   streaks       text NOT NULL DEFAULT '',               -- JSON: for how many probes in a row a field has differed
+  shown         text NOT NULL DEFAULT '',               -- JSON: fields that moved a snapshot, so are not masked here
   unprobed      text NOT NULL DEFAULT ''                -- JSON: fields that renders saw move since the last probe
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX sources_due ON sources (origin, due_at, id);

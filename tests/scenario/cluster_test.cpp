@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <csignal>
 #include <future>
 #include <list>
@@ -177,4 +179,38 @@ TEST_CASE("another renderer is asked in the Prerender protocol, and its outage s
   CHECK(daemon.page(shop.page(7)).body == "wide /" + shop.page(7));
   CHECK(daemon.page(shop.page(7), {{"user-agent", "Android Mobile Googlebot"}}).body ==
         "small /" + shop.page(7));
+}
+
+TEST_CASE("pages that always fail do not hold up the others, and excluded ones are set aside", "[cluster]") {
+  Origin origin;
+  std::vector<std::string> paths{"/private"};
+  for (int page = 0; page < 40; ++page)
+    paths.push_back(fmt::format("/{}/{}", page < 10 ? "members" : "open", page));
+  origin.list(paths);
+  Postgres postgres;
+  Daemon daemon({origin.url(),
+                 postgres.url(),
+                 {"render.engine=none", "render.warm_rate=0", "sitemap.new_targets.window=0s",
+                  "render.interval=3650d"}});
+  daemon.await_metric("sitemap_created_total", 41);
+  const auto refresh = [&](std::size_t from, std::size_t to) {
+    for (; from < to; ++from) daemon.post("/v1/refresh", {{"urls", {origin.url(paths[from])}}});
+  };
+  refresh(1, 11);
+  for (const auto& job : daemon.await_jobs(10)) daemon.complete(job, "Members only", 403);
+  REQUIRE(eventually([&] { return daemon.log().find("rendering slows down") != std::string::npos; }));
+  const auto trial = daemon.await_jobs(1)[0];
+  CHECK(trial["url"].get<std::string>().find("members") == std::string::npos);
+  daemon.complete(trial, "Open");
+  CHECK(eventually([&] { return daemon.log().find("the origin answers again") != std::string::npos; }));
+
+  refresh(0, 1);
+  daemon.reload("[[routes]]\npath = '^/(private|members)'\nexclude = true");
+  REQUIRE(eventually(
+      [&] { return daemon.call("GET", "/v1/targets?url=" + origin.url("/private")).has("excludes"); }));
+  for (const auto& job : daemon.lease())
+    CHECK(job["url"].get<std::string>().find("/open/") != std::string::npos);
+  CHECK(postgres.number(
+            "SELECT count(*) FROM targets WHERE url LIKE '%private' AND (due_at < now() OR attempts > 0)") ==
+        0);
 }

@@ -147,3 +147,68 @@ TEST_CASE("pages of any encoding or URL shape are verified, and settle", "[learn
   CHECK(daemon.page(origin.url("/latin")).has("Café"));
   CHECK(daemon.page(origin.url("/meta")).has("日本"));
 }
+
+TEST_CASE("a deploy that changes only an unversioned script renders its pages", "[learning]") {
+  Origin origin;
+  const bool cached = GENERATE(true, false);
+  const auto deploy = [&](const std::string& version) {
+    origin.on("/app.js", [=](const Origin::Request& request) {
+      if (http::header(request.headers, "if-none-match") == version) return Origin::Reply{.status = 304};
+      return Origin::Reply{.body = "app.textContent = 'Version " + version + "'",
+                           .type = "text/javascript",
+                           .headers = {{cached ? "etag" : "x-version", version}}};
+    });
+  };
+  deploy("1");
+  for (const char* path : {"/a", "/b", "/c"})
+    origin.set(path, {.body = "<div id=app></div><script src=/app.js></script>"});
+  origin.list({"/a", "/b", "/c"});
+  Postgres postgres;
+  std::vector<std::string> settings = kQuick;
+  settings.emplace_back("render.concurrency=1");
+  const Daemon daemon({origin.url(), postgres.url(), settings});
+  daemon.await_metric(kStored, 3);
+  CHECK(daemon.await_settled() == 3);
+  deploy("2");
+  daemon.await_metric(kStored, 6);
+  CHECK(daemon.await_settled() == 6);
+  CHECK(daemon.page(origin.url("/c")).has("Version 2"));
+}
+
+TEST_CASE("a page whose API fails keeps its snapshot and its source, whatever it shows", "[learning]") {
+  Origin origin;
+  origin.list({"/"});
+  origin.set("/", {.body = "<p>" + std::string(900, 'x') + R"(</p><div id=app></div><script>
+    fetch('/api').then(r => r.json()).catch(() => ({})).then(p => app.textContent = 'Price ' + p.price)</script>)"});
+  origin.set("/api", {.body = R"({"price": 10})", .type = "application/json"});
+  Postgres postgres;
+  const Daemon daemon({origin.url(), postgres.url(), kQuick});
+  daemon.await_metric(kStored, 1);
+
+  origin.set("/api", GENERATE(Origin::Reply{.status = 503}, Origin::Reply{.drop = true}));
+  daemon.post("/v1/refresh", {{"urls", {origin.url("/")}}});
+  daemon.await_metric(R"(renders_total{outcome="rejected"})", 1);
+  CHECK(daemon.page(origin.url("/")).has("Price 10"));
+  origin.set("/api", {.body = R"({"price": 12})", .type = "application/json"});
+  daemon.await_metric(kStored, 2);
+  CHECK(daemon.page(origin.url("/")).has("Price 12"));
+}
+
+TEST_CASE("pages that send their own header to one URL do not render each other", "[learning]") {
+  Origin origin;
+  origin.on("/menu", [](const Origin::Request& request) {
+    return Origin::Reply{.body = http::header(request.headers, "store") == "/de" ? "Hallo" : "Hello",
+                         .type = "text/plain"};
+  });
+  for (const char* path : {"/en", "/de"}) {
+    origin.set(path, {.body = R"(<div id=app></div><script>
+      fetch('/menu', {headers: {store: location.pathname}}).then(r => r.text()).then(t => app.append(t))</script>)"});
+  }
+  origin.list({"/en"});
+  Postgres postgres;
+  const Daemon daemon({origin.url(), postgres.url(), kQuick});
+  daemon.await_metric(kStored, 1);
+  CHECK(daemon.page(origin.url("/de")).has("Hallo"));
+  CHECK(daemon.await_settled() == 2);
+  CHECK(daemon.target(origin.url("/de"))["verified"] == false);
+}

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "support/catch.h"
 #include "support/postgres.h"
 #include "support/series.h"
@@ -129,7 +131,11 @@ TEST_CASE("doctor passes a sound set-up, and says how to mend a broken one", "[o
 
   Postgres empty(Postgres::Schema::none);
   shop.origin().set("/sitemap.xml", {.body = "https://www.shop.example/a\n"});
-  found = doctor(site, {"database.url=" + empty.url(), "render.browser=/no/such/browser"}, 1);
+  found = doctor(site,
+                 {"database.url=" + empty.url(), "render.browser=/no/such/browser",
+                  fmt::format("serve.listen=127.0.0.1:{}", shop.origin().port())},
+                 1);
+  CHECK(mentions(found["listeners"], "Set another serve.listen"));
   CHECK_THAT(found["database"], StartsWith("ok"));
   CHECK(empty.number("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'") == 0);
   CHECK_THAT(found["browser"], StartsWith("failed"));

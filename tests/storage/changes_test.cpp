@@ -1,7 +1,6 @@
 #include "storage/hints.h"
 #include "storage/invalidations.h"
 #include "storage/janitor.h"
-#include "storage/noise.h"
 #include "storage/passes.h"
 #include "storage/triggers.h"
 #include "store.h"
@@ -193,55 +192,62 @@ TEST_CASE_METHOD(Watched, "a source that no page uses is removed by the next pas
   CHECK(postgres.number("SELECT sum(id) FROM sources") == 2);
 }
 
-TEST_CASE_METHOD(Store, "noise is masked only with evidence and an unchanged snapshot", "[changes]") {
-  int clock = 0;
-  int stock = 9;
-  const auto answer = [&] {
-    return Fields{{"/at", std::to_string(++clock)}, {"/stock", std::to_string(stock)}};
-  };
-  const auto render_as = [&](const std::string& html) { render(1, html, {saw(source(1, "api"), answer())}); };
-  add(1);
-  render_as("in stock");
-
-  SECTION("by an immediate repeat") {
-    storage::note_unstable_fields(db, "api", {"/at"});
-    stock = 8;
-    CHECK(probe(1, answer()) == changed);
-    render_as("in stock");
-  }
-  SECTION("by nearly every probe") {
-    int renders = 0;
-    for (; renders < 30 && probe(1, answer()) == changed; ++renders) render_as("in stock");
-    CHECK((renders > 8 && renders < 15));
-  }
-  CHECK(report(1)["sources"][0]["masked"] == nlohmann::json{"/at"});
-  CHECK(probe(1, answer()) == unchanged);
-  stock = 0;
-  CHECK(probe(1, answer()) == changed);
+TEST_CASE_METHOD(Watched, "a hint triggers a page whose probes fail", "[changes]") {
+  record(1, {.failure = "status 307"});
+  CHECK(report(1)["sources"][0]["failure"] == "status 307");
+  storage::hint_targets(db, {{key(1).id}});
+  CHECK(backlog() == 1);
+  probe(1, price(10));
+  CHECK(report(1)["sources"][0]["failure"].is_null());
 }
 
-TEST_CASE_METHOD(Store, "one night on which every stock moves masks nothing", "[changes]") {
-  for (const int stock : {9, 8, 7}) {
-    for (int page = 1; page <= 12; ++page) {
-      const Fields answer{{"/stock", std::to_string(stock)}};
-      if (stock == 9) add(page);
-      if (stock != 9) CHECK(probe(page, answer) == changed);
-      render(page, "in stock", {saw(source(page, "api"), answer)});
-    }
+TEST_CASE_METHOD(Store, "a shell whose sample fails or is gone takes another page", "[changes]") {
+  SourceIdentity shell = source(1, "page");
+  shell.request.url = key(1).url;
+  shell.shell = true;
+  for (const int page : {1, 2}) {
+    add(page);
+    render(page, "page", {saw(shell, {{"scripts", "a.js"}})});
   }
-  CHECK(probe(1, {{"/stock", "0"}}) == changed);
+  const bool gone = GENERATE(true, false);
+  CHECK(record(1, gone ? Probe{Probe::Result::read, {{{"status", "410"}}}} : Probe{}).outcomes.at(0) ==
+        failed);
+  CHECK(report(2)["sources"][0]["url"] == key(2).url);
+  CHECK(report(1)["outdated"] == gone);
+  CHECK(report(2)["outdated"] == false);
 }
 
-TEST_CASE_METHOD(Store, "a source whose noise shows on the page falls back to the routine interval",
+TEST_CASE_METHOD(Store, "a page that changed after its source failed is believed only if that lasts",
                  "[changes]") {
+  const auto menu = [](const char* label) { return saw(source(2, "menu"), {{"/label", label}}); };
+  const auto without = [&](int number, const std::string& html, const char* label = "Home") {
+    auto made = result(lease(1), html, {menu(label)});
+    made.failed_sources = {{SourceId{number}, "/api answered 503"}};
+    return store(made).outcome;
+  };
   add(1);
-  storage::note_unstable_fields(db, "api", {"/at"});
-  for (int clock = 0; clock <= kRendersUntilNoisy; ++clock) {
-    render(1, fmt::format("at {}", clock), {saw(source(1, "api"), {{"/at", std::to_string(clock)}})});
-    probe(1, {{"/at", std::to_string(clock)}});
+  render(1, "10", {saw(source(1, "api"), price(10)), menu("Home")});
+  SECTION("a request that it never relied on does not count") {
+    CHECK(without(3, "12") == storage::RenderOutcome::stored);
   }
-  CHECK(report(1)["sources"][0]["state"] == "noisy");
-  CHECK(report(1)["verified"] == false);
-  storage::DueCursor cursor;
-  CHECK(storage::next_due_sources(db, "https://shop.example", std::nullopt, cursor, 10).value().empty());
+  SECTION("nor does one that other data's change sets aside") {
+    CHECK(without(1, "10, Start", "Start") == storage::RenderOutcome::stored);
+  }
+  SECTION("its own source does") {
+    for (int i = 0; i < kRendersToBelieveFailure; ++i)
+      CHECK(without(1, "undefined") == storage::RenderOutcome::rejected);
+    CHECK(report(1)["sources"].size() == 2);
+    CHECK(without(1, "undefined") == storage::RenderOutcome::stored);
+  }
+}
+
+TEST_CASE_METHOD(Watched, "a page that says its data is gone is believed once that has lasted", "[changes]") {
+  const auto says_gone = [&] {
+    auto made = result(lease(1), "Not found");
+    made.doubt = "/api answered 404";
+    return store(made).outcome;
+  };
+  for (int i = 0; i < kRendersToBelieveGone; ++i) CHECK(says_gone() == storage::RenderOutcome::rejected);
+  CHECK(says_gone() == storage::RenderOutcome::stored);
+  CHECK(says_gone() == storage::RenderOutcome::unchanged);
 }

@@ -142,3 +142,31 @@ TEST_CASE("the reference pages match the tables", "[config][docs]") {
   check_generated("metrics.md", "| Name | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n" +
                                     metrics::Catalogue().reference());
 }
+
+TEST_CASE("a database URL that libpq would misread is refused, and not quoted", "[config]") {
+  const auto errors = [](const std::string& url) {
+    return load(kSite + "[database]\nurl = '" + url + "'").errors;
+  };
+  for (const char* url :
+       {"postgresql://me:hunter2/x@db/p", "postgres://me:a@hunter2@db/p", "mysql://me:hunter2@db"}) {
+    REQUIRE(errors(url).size() == 1);
+    CHECK(errors(url)[0].find("hunter2") == std::string::npos);
+  }
+  for (const char* url :
+       {"", "postgresql://me:a%2Fb@db/p?user=me@corp", "postgres:///p", "host=db password=a/b@c"}) {
+    CHECK(errors(url).empty());
+  }
+}
+
+TEST_CASE("a path may be written as people type it", "[config]") {
+  const auto route = [](const std::string& path) {
+    return load(kSite + "[[routes]]\nexclude = true\npath = '" + path + "'");
+  };
+  for (const char* path : {"^/café noir$", "^/caf%c3%a9\\ noir", "^/caf(e|é)+[^ ]*%20", "(?i)^/CAFé"}) {
+    CAPTURE(path);
+    const auto site = route(path).settings.site;
+    CHECK(site.route("https://shop.example/caf%C3%A9%20noir") != nullptr);
+    CHECK(site.route("https://shop.example/cafe") == nullptr);
+  }
+  CHECK(route("^/caf[eé]").errors.size() == 1);
+}

@@ -2,6 +2,7 @@
 #include "http/worker_pool.h"
 #include "scheduler/probe/sighting.h"
 #include "scheduler/render/lease.h"
+#include "scheduler/render/recording.h"
 #include "scheduler/render/snapshot.h"
 #include "scheduler/text.h"
 #include "support/catch.h"
@@ -137,15 +138,34 @@ TEST_CASE("a render's bytes stand for a rule's probe only if the request was the
                   .fields = {{"price", "/price"}}};
   const auto source = rule_source({rule}, "https://shop.example/p/1").value();
   std::vector requests{seen("/api/1", R"({"price":1})")};
-  CHECK(sources_by_rule(rule, source, requests).tied);
+  CHECK(sources_by_rule(rule, source, {.seen = requests}).tied);
   SECTION("a cookie") {
     requests[0].request_headers = {{"cookie", "a=b"}};
   }
   SECTION("two answers") {
     requests.push_back(seen("/api/1", R"({"price":2})"));
   }
-  const PageSources unsure = sources_by_rule(rule, source, requests);
+  const PageSources unsure = sources_by_rule(rule, source, {.seen = requests});
   CHECK((!unsure.tied && !unsure.sightings.at(0).seen));
+}
+
+TEST_CASE("a request failed if it gave no data, even on a retry, and not if it redirected", "[schedule]") {
+  const auto answered = [](const std::string& path, int status, const std::string& body = "{}") {
+    SeenRequest request = seen(path, body);
+    request.status = status;
+    return request;
+  };
+  Render render{.seen = {answered("/moved", 307), answered("/graphql", 200, R"({"errors":[{}]})")}};
+  Unanswered unanswered;
+  for (const int status : {503, 200, 503}) unanswered.note(answered("/retried", status));
+  unanswered.note(answered("/down", 0));
+  unanswered.note(answered("/gone", 404));
+  unanswered.add_to(render);
+  const auto failed = learned_sources(render, {}, {}).failed;
+  REQUIRE(failed.size() == 2);
+  CHECK(failed[0].what == "https://shop.example/graphql answered 200 with no data");
+  CHECK(failed[1].what == "https://shop.example/down did not answer");
+  CHECK(failed[1].id == learn(answered("/down", 200), {}).value().id);
 }
 
 TEST_CASE("text from outside becomes one valid line", "[schedule]") {

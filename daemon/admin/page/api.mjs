@@ -21,7 +21,7 @@
  *   last_failure: { at: string, reason: string, attempts: number } | null,
  *   snapshots: { device: string, status: number, bytes: number, changed_at: string }[],
  *   sources: { method: string, url: string, rule: string | null, state: string, probed_at: string | null,
- *     changed_at: string | null, last_change: FieldChange[], masked: string[] }[]
+ *     changed_at: string | null, last_change: FieldChange[], masked: string[], shell: boolean, failure: string | null }[]
  * }} Target
  */
 

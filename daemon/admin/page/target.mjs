@@ -39,8 +39,9 @@ function describe(target) {
     table(['Request', 'From', 'State', 'Probed', 'Last change'], target.sources.map((source) => [
       span(`${source.method} ${source.url}`,
         make('div', { class: 'quiet' }, source.masked.length ? `Masked as noise: ${source.masked.join(', ')}` : '')),
-      source.rule ? `rule ${source.rule}` : 'learned',
-      make('span', { class: `word ${source.state === 'ok' ? 'good' : 'warn'}` }, source.state),
+      source.rule ? `rule ${source.rule}` : source.shell ? 'shell sample' : 'learned',
+      span(make('span', { class: `word ${source.state === 'ok' ? 'good' : 'warn'}` }, source.state),
+        make('div', { class: 'quiet' }, source.failure ?? '')),
       when(source.probed_at),
       span(when(source.changed_at), changes(source.last_change)),
     ]), 'None. The page is rendered on its interval.'),

@@ -107,6 +107,7 @@ class AddressGuard::Proxy {
 
   tcp::acceptor listener;
   std::string origin_error;
+  std::string refused_endpoint;
 
  private:
   static Task<> serve(std::shared_ptr<Proxy> self, std::shared_ptr<Tunnel> tunnel) {
@@ -146,6 +147,7 @@ class AddressGuard::Proxy {
     auto addresses = co_await resolver_.resolve(host);
     if (!configured && std::erase_if(addresses, http::is_private_address) > 0 && addresses.empty()) {
       refused_.Increment();
+      refused_endpoint = fmt::format("{}:{}", host, port);
       spdlog::debug("a page may not reach {}:{}, which is private and not a configured origin", host, port);
     }
     error_code error = asio::error::host_not_found;
@@ -188,6 +190,10 @@ std::string AddressGuard::proxy() const {
 
 const std::string& AddressGuard::origin_error() const {
   return proxy_->origin_error;
+}
+
+const std::string& AddressGuard::refused_endpoint() const {
+  return proxy_->refused_endpoint;
 }
 
 }  // namespace prerenderd::chromium

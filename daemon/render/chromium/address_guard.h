@@ -23,6 +23,8 @@ class AddressGuard {
   std::string proxy() const;
   // Why the last connection to a configured origin failed, or "". SOCKS cannot tell the browser.
   const std::string& origin_error() const;
+  // The last private host and port that was refused, or "".
+  const std::string& refused_endpoint() const;
 
  private:
   class Proxy;

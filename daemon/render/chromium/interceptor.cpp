@@ -7,7 +7,6 @@
 #include "daemon/render/chromium/messages.h"
 #include "scheduler/render/directives.h"
 #include "scheduler/render/headers.h"
-#include "scheduler/render/recording.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd::chromium {
@@ -46,6 +45,7 @@ void Interceptor::on_paused(const std::string& session, const Json& event) {
   hop.main_document = hop.resource == Resource::document && event.value("frameId", "") == visit_.main_frame;
   hop.asked = Clock::now();
   hop.seen = {.document = hop.main_document,
+              .script = hop.resource == Resource::script,
               .method = request.at("method"),
               .url = std::move(*url),
               .request_headers = headers_of(request.at("headers"))};
@@ -75,9 +75,11 @@ void Interceptor::on_request(Hop hop, const Json& request) {
   }
 
   const bool data = hop.resource == Resource::data && hop.own && seen.method != "OPTIONS";
-  bool wanted = hop.main_document || !hop.asset_key.empty() || (data && visit_.record_data);
+  hop.source = (data && visit_.record_data) ||
+               (seen.script && hop.own && visit_.request.record_requests && is_unversioned(seen.url));
+  bool wanted = hop.main_document || !hop.asset_key.empty() || hop.source;
   wanted = wanted && (hop.main_document || awaiting_response_.size() < kMaxAwaited);
-  if (data && !wanted) visit_.render.saw_all = false;
+  if ((data || hop.source) && !wanted) visit_.render.saw_all = false;
   if (data && wanted) hop.seen.request_body = request_body_of(request);
 
   Json params{{"requestId", hop.id}, {"interceptResponse", wanted}};
@@ -105,6 +107,7 @@ bool Interceptor::admit_document(const Hop& hop, const Json& request) {
   // What a second load shows depends on what the first one left behind, which no probe can repeat.
   if (!visit_.over()) visit_.render.saw_all = false;
   visit_.document.reset();
+  unanswered_ = {};
   visit_.traffic = Traffic(Clock::now());
   return !visit_.over();
 }
@@ -122,15 +125,20 @@ bool Interceptor::answer_blocked(const Hop& hop) {
 }
 
 void Interceptor::on_response(Hop hop, const Json& event) {
-  if (event.contains("responseErrorReason")) {
-    if (hop.resource == Resource::data) visit_.render.saw_all = false;
-    return proceed(hop);
-  }
-  hop.seen.status = event.at("responseStatusCode");
+  hop.seen.status = event.value("responseStatusCode", 0);
   hop.seen.response_headers = headers_of(event.value("responseHeaders", Json::array()));
+  if ((hop.source && unanswered_.note(hop.seen)) || hop.seen.status == 0) return proceed(hop);
   if (hop.main_document) return on_document(std::move(hop));
-  if (!hop.asset_key.empty()) return on_asset(std::move(hop));
+  if (hop.resource != Resource::data) return on_asset(std::move(hop));
   record(std::move(hop));
+}
+
+void Interceptor::report_unanswered() {
+  for (auto& [id, hop] : awaiting_response_) {
+    hop.seen.status = 0;
+    if (hop.source) unanswered_.note(hop.seen);
+  }
+  unanswered_.add_to(visit_.render);
 }
 
 void Interceptor::on_document(Hop hop) {
@@ -163,24 +171,41 @@ void Interceptor::on_document(Hop hop) {
 }
 
 void Interceptor::on_asset(Hop hop) {
-  const SeenRequest& seen = hop.seen;
+  SeenRequest& seen = hop.seen;
   if (seen.status == 304 && hop.cached) {
     assets_.put(hop.asset_key, hop.cached, hop.asked);
-    return answer(hop, hop.cached->reply);
+    answer(hop, hop.cached->reply);
+    if (!hop.source || !hop.cached->seen) return;
+    seen.status = 200;
+    seen.response_headers = hop.cached->seen->response_headers;
+    seen.response_body = hop.cached->seen->response_body;
+    return record_seen(visit_.render, std::move(seen));
   }
   assets_.erase(hop.asset_key);
-  auto reuse = seen.status == 200 ? reuse_of(seen.url, hop.own, seen.response_headers) : std::nullopt;
-  if (!reuse) return proceed(hop);
+  hop.source = hop.source && is_unversioned(seen.url, seen.response_headers);
+  const bool shareable = seen.status == 200 && !hop.asset_key.empty();
+  const auto reuse = shareable ? reuse_of(seen.url, hop.own, seen.response_headers) : std::nullopt;
+  if (!reuse) return hop.source ? record(std::move(hop)) : proceed(hop);
   devtools_.send(hop.session, "Fetch.getResponseBody", {{"requestId", hop.id}},
-                 [this, hop, reuse = std::move(*reuse)](const Reply& reply) {
-                   proceed(hop);
-                   if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) return;
-                   const auto& body = reply.result.at("body").get_ref<const std::string&>();
-                   if (body.size() / 4 * 3 > kMaxAssetBytes) return;
-                   auto asset =
-                       std::make_shared<Asset>(canned_reply(200, hop.seen.response_headers, body), reuse);
-                   assets_.put(hop.asset_key, std::move(asset), hop.asked);
-                 });
+                 [this, hop, reuse](const Reply& reply) { keep_asset(hop, *reuse, reply); });
+}
+
+void Interceptor::keep_asset(Hop hop, const Reuse& reuse, const Reply& reply) {
+  proceed(hop);
+  if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) {
+    if (hop.source) visit_.render.saw_all = false;
+    return;
+  }
+  SeenRequest& seen = hop.seen;
+  if (hop.source) seen.response_body = response_body_of(reply.result);
+  const auto& body = reply.result.at("body").get_ref<const std::string&>();
+  if (body.size() / 4 * 3 <= kMaxAssetBytes) {
+    auto asset = std::make_shared<Asset>(canned_reply(200, seen.response_headers, body), reuse);
+    if (hop.source)
+      asset->seen = {.response_headers = seen.response_headers, .response_body = seen.response_body};
+    assets_.put(hop.asset_key, std::move(asset), hop.asked);
+  }
+  if (hop.source) record_seen(visit_.render, std::move(seen));
 }
 
 void Interceptor::record(Hop hop) {
@@ -193,7 +218,7 @@ void Interceptor::record(Hop hop) {
     visit_.render.saw_all = false;
     return proceed(hop);
   }
-  if (!hop.main_document) holding_.emplace(hop.id, Clock::now());
+  if (hop.resource == Resource::data) holding_.emplace(hop.id, Clock::now());
   devtools_.send(hop.session, "Fetch.getResponseBody", {{"requestId", hop.id}},
                  [this, hop](const Reply& reply) mutable {
                    holding_.erase(hop.id);

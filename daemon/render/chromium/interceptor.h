@@ -10,6 +10,7 @@
 #include "metrics/catalogue.h"
 #include "scheduler/render/asset_cache.h"
 #include "scheduler/render/blocking.h"
+#include "scheduler/render/recording.h"
 
 namespace prerenderd::chromium {
 
@@ -24,6 +25,8 @@ class Interceptor {
 
   // When the oldest data answer began that is held back until it is whole.
   std::optional<Clock::time_point> holding_since() const;
+  // At the end of the visit: tells the render what failed, or is still waiting.
+  void report_unanswered();
 
  private:
   struct Hop {
@@ -32,6 +35,7 @@ class Interceptor {
     Resource resource = Resource::other;
     bool own = false;
     bool main_document = false;
+    bool source = false;  // a data request or script whose answer is to be recorded
     SeenRequest seen;
     std::string asset_key;  // empty unless it may be cached
     std::shared_ptr<const Asset> cached;
@@ -44,6 +48,7 @@ class Interceptor {
   void on_response(Hop hop, const Json& event);
   void on_document(Hop hop);
   void on_asset(Hop hop);
+  void keep_asset(Hop hop, const Reuse& reuse, const Reply& reply);
   void record(Hop hop);
 
   void proceed(const Hop& hop);
@@ -56,6 +61,7 @@ class Interceptor {
   metrics::Catalogue& metrics_;
   std::map<std::string, Hop> awaiting_response_;
   std::map<std::string, Clock::time_point> holding_;
+  Unanswered unanswered_;
   int document_loads_ = 0;
 };
 

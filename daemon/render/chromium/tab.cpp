@@ -41,6 +41,12 @@ Task<> Tab::run() {
     if (request.own && request.kind == Traffic::Kind::data && !request.repeated)
       visit_.render.saw_all = false;
   }
+  interceptor_.report_unanswered();
+  if (visit_.failure && !guard_.refused_endpoint().empty()) {
+    visit_.failure->reason +=
+        fmt::format("; it was kept from the private address {}, which site.api_origins can allow",
+                    guard_.refused_endpoint());
+  }
 }
 
 Task<std::string> Tab::ask_browser(std::string_view method, Json params, std::string field) {
@@ -191,7 +197,11 @@ Task<> Tab::capture(PageState page) {
   if (result.status < 300) {
     const std::string address = written->at("address");
     if (!address.starts_with("http") || router_left(visit_.request.url, address)) visit_.leave_for(address);
-    if (auto reason = reason_to_reject(page, visit_.traffic)) visit_.fail(Kind::rejected, std::move(*reason));
+    if (auto reason = reason_to_reject(page, visit_.traffic); reason && says_gone(page, visit_.traffic)) {
+      visit_.render.doubt = std::move(*reason);
+    } else if (reason) {
+      visit_.fail(Kind::rejected, std::move(*reason));
+    }
   }
   visit_.finish(std::move(result));
 }

@@ -142,11 +142,13 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   rig.app("/side", kShow + "fetch('/status/500').then(r => r.json())");
   rig.app("/side-first", "fetch('/status/401').then(() => " + show_from("/p.json") + ")");
   rig.app("/heading", "app.innerHTML = '<h1><a href=#top>Blue kettle</a></h1>'; fetch('/status/404')");
+  rig.app("/deleted", show_from("/status/404") + ".catch(() => app.textContent = 'Product not found')");
   rig.app("/side-script", kShow + load + "'/missing.js'");
 
-  auto renders =
-      rig.render_all({"/dropped-data", "/missing-script", "/shell-for-script", "/throws", "/apology",
-                      "/other-language", "/leaves", "/side", "/side-first", "/side-script", "/heading"});
+  auto renders = rig.render_all({"/dropped-data", "/missing-script", "/shell-for-script", "/throws",
+                                 "/apology", "/other-language", "/leaves", "/side", "/side-first",
+                                 "/side-script", "/heading", "/deleted"});
+  CHECK_THAT(renders["/deleted"].doubt, has("answered 404"));
   CHECK_THAT(failure_of(renders["/dropped-data"]), has("/dropped failed"));
   CHECK_THAT(failure_of(renders["/missing-script"]), has("/missing.js answered 404"));
   CHECK_THAT(failure_of(renders["/shell-for-script"]), has("/gone.js"));
@@ -156,6 +158,7 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   CHECK_THAT(failure_of(renders["/leaves"]), has("answered 500"));
   for (const char* path : {"/side", "/side-first", "/side-script", "/heading"}) {
     CHECK_THAT(captured(renders[path]).html, has("Blue kettle"));
+    CHECK(renders[path].doubt.empty());
   }
 }
 

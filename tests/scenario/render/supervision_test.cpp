@@ -141,6 +141,8 @@ TEST_CASE("the render command prints a snapshot, and no browser outlives its kil
   CHECK(broken.out().empty());
   CHECK_THAT(broken.err(), has("rejected: "));
 
+  CHECK(start("/status/500").wait() == 1);
+
   const Program killed = start("/hang");
   REQUIRE(eventually(shop, [&] { return !shop.origin.requests("/hang").empty(); }));
   REQUIRE(!shop.no_browser());
