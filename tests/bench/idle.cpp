@@ -44,8 +44,9 @@ void measure_idle() {
   std::this_thread::sleep_for(kSpan);
   const double cpu = cpu_seconds(daemon.id()) - cpu_before;
   fmt::print(
-      "idle: {:.2f} polls/s by the roles; {:.2f} transactions/s in all, with heartbeats, housekeeping and "
-      "autovacuum (target 1.5)\n",
+      "idle: {:.2f} polls/s by the roles (target 1.5); {:.2f} transactions/s in all, with heartbeats, "
+      "housekeeping and "
+      "autovacuum\n",
       (polls(daemon) - polls_before) / kSpan.count(), (transactions() - transactions_before) / kSpan.count());
   fmt::print("idle: {:.3f}% of a core (target 0.2%)\n", 100 * cpu / kSpan.count());
 }
