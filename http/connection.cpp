@@ -105,6 +105,9 @@ std::optional<Connection::Refusal> Connection::parse() {
   std::memmove(input_.data(), input_.data() + used, filled_);
 
   if (error == beast::error::body_limit) return Refusal{413, "body", "The request's body is too large."};
+  if (store_.body.size() > kPlainBody && !all_.handler.trusts(parser_->request())) {
+    return Refusal{413, "body", "A body over 1 MiB needs the right token."};
+  }
   // Beast's limit holds for each attempt, not for their sum, nor for chunk lines and trailers.
   const bool overlong = !parser_->is_done() && filled_ >= RequestParser::kMaxHead;
   if (error == beast::error::header_limit || overlong || head_bytes_ > RequestParser::kMaxHead) {

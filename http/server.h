@@ -63,10 +63,14 @@ struct Response {
 // A line of plain text that no cache may keep.
 Response text_response(int status, std::string_view line);
 
+inline constexpr std::size_t kPlainBody = 1UL << 20;
+
 class Handler {
  public:
   virtual ~Handler() = default;
 
+  // Asked once the head is read. Only a trusted caller may send more than kPlainBody.
+  virtual bool trusts(const Request& /*request*/) { return false; }
   // For answers that need no waiting. Nothing leads to answer().
   virtual std::optional<Response> answer_now(const Request& /*request*/) { return std::nullopt; }
   virtual Task<Response> answer(const Request& request) = 0;
@@ -76,7 +80,7 @@ struct ServerOptions {
   std::string name;     // a value of the `listener` label
   std::string address;  // numeric
   std::uint16_t port = 0;
-  std::size_t max_body = 1UL << 20;
+  std::size_t max_body = kPlainBody;
   int max_connections = 1024;
   // Also the time a client has to send a head, and the grace of a slow upload or download.
   std::chrono::milliseconds idle_timeout{60'000};

@@ -29,6 +29,7 @@ std::unordered_map<TargetId, Held> lock_leases(Connection& connection,
 }
 
 // A change, refresh or hint that came after the lease was taken is not covered by its result.
+// A junk URL, unlisted and gone, gets no routine render for a week unless a crawler asks again.
 void write_successes(Connection& connection, const std::vector<Success>& successes, StoredResults& stored) {
   if (successes.empty()) return;
   const Rows rows = connection.query(
@@ -48,7 +49,9 @@ void write_successes(Connection& connection, const std::vector<Success>& success
         detected_at = CASE WHEN outdated THEN coalesce(detected_at, now()) END,
         backlog_rank = CASE WHEN waits THEN demand_now(demand, asked_at) END,
         backlog_at = CASE WHEN waits THEN coalesce(backlog_at, now()) END,
-        due_at = now() + make_interval(secs => CASE WHEN requeue THEN 0 ELSE d.routine_s END),
+        due_at = now() + make_interval(secs => CASE WHEN requeue THEN 0
+                                                    WHEN gone AND NOT listed THEN greatest(d.routine_s, 604800)
+                                                    ELSE d.routine_s END),
         priority = CASE WHEN requeue THEN priority ELSE 0 END, requeue = false,
         interval_s = d.routine_s, routine_s = d.routine_s, route = d.route, tied = d.tied, verified = false,
         gone_since = CASE WHEN gone THEN coalesce(gone_since, now()) END, not_html = d.not_html

@@ -52,7 +52,8 @@ Document document_from(const Row& row) {
                     .departed = unpack(row.bytes(7)),
                     .believed = row.as<std::size_t>(8),
                     .held_since = row.time(9),
-                    .trust = {row.as<int>(10), row.as<int>(11), row.as<sitemap::Lastmod>(12), row.time(13)}};
+                    .trust = {row.as<int>(10), row.as<int>(11), row.as<sitemap::Lastmod>(12), row.time(13)},
+                    .from_robots = row.boolean(15)};
   std::string_view children = row.view(14);
   for (std::size_t end = 0; (end = children.find('\n')) != std::string_view::npos;
        children.remove_prefix(end + 1)) {
@@ -91,7 +92,8 @@ sitemap::Documents load_documents(Connection& connection) {
     connection.query(R"(
       DECLARE documents NO SCROLL CURSOR FOR
       SELECT url, etag, last_modified, date_part('epoch', read_at), keyed_by, skipped, pages, departed, believed,
-             date_part('epoch', held_since), trials, changed, stamp, date_part('epoch', stamped_at), children
+             date_part('epoch', held_since), trials, changed, stamp, date_part('epoch', stamped_at), children,
+             from_robots
       FROM sitemaps)");
     for (bool more = true; more;) {
       const Rows rows = connection.query("FETCH 8 FROM documents");
@@ -110,16 +112,17 @@ void save_document(Connection& connection, WalkNumber walk, const Document& docu
     connection.query(
         R"(
       INSERT INTO sitemaps AS s (id, url, etag, last_modified, read_at, keyed_by, skipped, believed, held_since,
-                                 trials, changed, stamp, stamped_at, children, departed, pages)
-      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, coalesce($16::bytea, ''))
+                                 trials, changed, stamp, stamped_at, children, departed, pages, from_robots)
+      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, coalesce($16::bytea, ''), $17)
       ON CONFLICT (id) DO UPDATE
       SET etag = $3, last_modified = $4, read_at = $5, keyed_by = $6, skipped = $7, believed = $8, held_since = $9,
           trials = $10, changed = $11, stamp = $12, stamped_at = $13, children = $14, departed = $15,
-          pages = coalesce($16, s.pages))",
+          pages = coalesce($16, s.pages), from_robots = $17)",
         {stable_hash(document.url), document.url, document.validators.etag, document.validators.last_modified,
          document.read_at, document.keyed_by, document.skipped, document.believed, document.held_since,
          document.trust.trials, document.trust.changed, document.trust.stamp, document.trust.stamped_at,
-         children, packed(document.departed), pages_differ ? packed(document.pages) : Param(std::nullopt)});
+         children, packed(document.departed), pages_differ ? packed(document.pages) : Param(std::nullopt),
+         document.from_robots});
     count_in_walk(connection, walk, {});
   });
 }

@@ -66,6 +66,13 @@ Task<> Admin::abort() {
   co_return;
 }
 
+bool Admin::trusts(const http::Request& request) try {
+  check_access(request, services_.node.settings->admin.token);
+  return true;
+} catch (const Refusal&) {
+  return false;
+}
+
 std::optional<http::Response> Admin::answer_now(const http::Request& request) {
   if (request.method != "GET" && request.method != "HEAD") return std::nullopt;
   const Node& node = services_.node;

@@ -14,6 +14,7 @@ class Admin : public Role, private http::Handler {
   Task<> abort() override;
 
  private:
+  bool trusts(const http::Request& request) override;
   std::optional<http::Response> answer_now(const http::Request& request) override;
   Task<http::Response> answer(const http::Request& request) override;
   Task<http::Response> dispatch(const http::Request& request);

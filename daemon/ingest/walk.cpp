@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
+#include "scheduler/ascii.h"
 #include "scheduler/gzip.h"
 #include "scheduler/sitemap/comparison.h"
 #include "scheduler/sitemap/limits.h"
@@ -70,6 +71,11 @@ Task<> Walk::read_site() {
     for (const std::string& origin : settings_->site.origins) co_await discover(origin);
   }
   while (std::optional<sitemap::Frontier::Next> next = frontier_.take()) co_await visit(std::move(*next));
+
+  const auto missed = [](const auto& pair) { return pair.second.from_robots && !pair.second.reached; };
+  if (!unread_robots_.empty() && std::ranges::any_of(documents_, missed)) {
+    problem(unread_robots_, "it named sitemaps before, and now is refused or is a web page");
+  }
 }
 
 Task<> Walk::discover(std::string origin) {
@@ -90,6 +96,9 @@ Task<> Walk::discover(std::string origin) {
   }
 
   if (!named || named->empty()) {
+    const int status = robots.answer.status;
+    const bool page = status == 200 && ascii::trim(robots.answer.body).starts_with('<');
+    if (page || (is_absent(robots.answer) && status != 404 && status != 410)) unread_robots_ = url;
     frontier_.add(origin + "/sitemap.xml", 0, true);
     co_return;
   }
@@ -164,6 +173,7 @@ Task<> Walk::read(Download download, sitemap::Frontier::Next next, bool conditio
 
   sitemap::Document& document = documents_[download.url];
   document.url = download.url;
+  document.from_robots = next.depth == 0 && !next.guessed && settings_->sitemap.urls.empty();
   const WallTime now = wall_now();
   sitemap::Changes changes = co_await node_.cpu.run([&] { return intake.update(document, validators, now); });
   co_await writer_.store(document, std::move(changes));

@@ -37,7 +37,8 @@ class Walk {
   sitemap::Inventory inventory_;
   sitemap::Documents documents_;
   storage::WalkEnd end_;
-  std::string no_sitemap_;  // what became of a guess
+  std::string no_sitemap_;     // what became of a guess
+  std::string unread_robots_;  // one that was refused, or was a web page
   std::size_t problems_ = 0;
   std::size_t accepted_ = 0;
 };

@@ -3,7 +3,10 @@
 #include <spdlog/spdlog.h>
 
 #include "scheduler/probe/rule_source.h"
+#include "scheduler/render/directives.h"
+#include "scheduler/render/headers.h"
 #include "scheduler/text.h"
+#include "scheduler/url/url.h"
 #include "storage/migrate.h"
 
 namespace prerenderd {
@@ -24,6 +27,12 @@ storage::Result prepare(const config::Settings& settings, std::span<const std::s
   auto made = make_snapshots(finished.render, settings.render.devices);
   if (auto* failure = std::get_if<RenderFailure>(&made)) {
     result.failure = {failure->kind, one_line(failure->reason)};
+    return result;
+  }
+  for (const Capture& capture : finished.render.captures) {
+    const auto location = resolve_url(url, header_value(capture.headers, "location"));
+    if (capture.status / 100 != 3 || !location || !same_target(settings.site, url, *location)) continue;
+    result.failure = {RenderFailure::Kind::rejected, "the page redirects to itself"};
     return result;
   }
   result.snapshots = std::move(std::get<std::vector<Snapshot>>(made));

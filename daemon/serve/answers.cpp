@@ -10,6 +10,12 @@ namespace {
 using http::Gate;
 using http::Response;
 
+constexpr std::size_t kLargeBody = 256UL << 10;
+
+bool is_denial(int status) {
+  return status == 401 || status == 403 || status == 407 || status == 408;
+}
+
 bool needs_nothing(Freshness answer) {
   return answer == Freshness::hit || answer == Freshness::stale;
 }
@@ -170,13 +176,23 @@ Task<Response> Answers::pass_through(Visit& visit) {
     if (visit.request.client_left() || !co_await enter(visit, Gate::misses)) co_return shed(visit);
     visit.from_origin = co_await fetch(visit);
   }
+  auto* response = std::get_if<Response>(&*visit.from_origin);
+  // It is the daemon that was turned away, and a 4xx would take the page out of the index.
+  if (response != nullptr && visit.ask.crawler != nullptr && !visit.ask.excluded &&
+      is_denial(response->status)) {
+    visit.from_origin =
+        OriginFailure{fmt::format("status {}; a firewall can let site.secret through", response->status)};
+  }
   if (const auto* failure = std::get_if<OriginFailure>(&*visit.from_origin)) {
     const std::string_view url = visit.ask.key.url;  // its query may hold a secret
     co_return refusals_.refuse(Refusal::origin_failed, visit.ask.crawler != nullptr,
                                fmt::format("{}{} ({})", origin_of(url), path_of(url), failure->why));
   }
   results_.at(static_cast<std::size_t>(Result::origin))->Increment();
-  co_return std::get<Response>(std::move(*visit.from_origin));
+  // A large body keeps its slot until it is sent, which bounds what slow readers can hold in memory.
+  if (response->body.size() > kLargeBody && visit.slot)
+    response->shared.owner = std::make_shared<http::Slot>(std::move(*visit.slot));
+  co_return std::move(*response);
 }
 
 Response Answers::shed(const Visit& visit) {

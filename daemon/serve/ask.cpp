@@ -29,7 +29,7 @@ Ask AskReader::read(const http::Request& request) {
                                  ? ascii::starts_with_letters(request.header("x-prerender-int-type"), "nginx")
                                  : settings.serve.decode == config::Decode::always;
   const std::string url = requested_url(request.target, proxy_escaped);
-  auto key = settings.site.key(url);
+  auto key = has_ambiguous_dots(url) ? KeyRefusal::malformed : settings.site.key(url);
   if (auto* found = std::get_if<UrlKey>(&key)) {
     ask.key = std::move(*found);
     return ask;

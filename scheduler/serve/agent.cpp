@@ -5,6 +5,7 @@
 #include <string>
 
 #include "scheduler/ascii.h"
+#include "scheduler/pattern.h"
 
 namespace prerenderd {
 namespace {
@@ -54,7 +55,13 @@ constexpr auto kCrawlers = std::to_array<KnownCrawler>({
 
 // Middleware sends more crawlers here than any list knows. Most say what they are, or link to a page that
 // does.
-constexpr std::array kCrawlerSigns{"bot/", "bot-", "crawler", "spider", "+http", "yandex"};
+constexpr std::array kCrawlerSigns{"crawler", "spider", "preview", "+http", "yandex"};
+
+// CUBOT makes phones.
+bool calls_itself_a_bot(std::string_view text) {
+  static const Pattern kBot(R"(bot([^a-z]|$))");
+  return kBot.matches(text) && text.find("cubot") == std::string_view::npos;
+}
 
 }  // namespace
 
@@ -71,7 +78,7 @@ Agent read_user_agent(std::string_view user_agent) {
   if (const auto known = std::ranges::find_if(kCrawlers, has, &KnownCrawler::token);
       known != kCrawlers.end()) {
     agent.crawler = known->name;
-  } else if (std::ranges::any_of(kCrawlerSigns, has)) {
+  } else if (std::ranges::any_of(kCrawlerSigns, has) || calls_itself_a_bot(text)) {
     agent.crawler = "other";
   }
   if (has("ipad") || has("tablet") || (has("android") && !has("mobile"))) {

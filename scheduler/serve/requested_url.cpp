@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "scheduler/ascii.h"
+#include "scheduler/pattern.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
@@ -84,6 +85,15 @@ std::string requested_url(std::string_view target, bool proxy_escaped) {
   repair_slashes(url);
   restore_fragment(url);
   return url;
+}
+
+bool has_ambiguous_dots(std::string_view url) {
+  static const Pattern kDots(R"((?i)/(\.|%2e){2}(/|$))");
+  static const Pattern kHiddenSlash(R"((?i)//|\\|%2f|%5c)");
+  url = url.substr(0, url.find_first_of("?#"));
+  url.remove_prefix(std::min(url.find("://") + 3, url.size()));
+  const bool may_have_dots = url.find("..") != npos || url.find('%') != npos;
+  return may_have_dots && kDots.matches(url) && kHiddenSlash.matches(url);
 }
 
 bool looks_like_a_file(std::string_view url) {

@@ -10,6 +10,10 @@ namespace prerenderd {
 // layer of escaping. No form loses more than one layer.
 std::string requested_url(std::string_view target, bool proxy_escaped);
 
+// Whether a web server would resolve the ".." in this URL's path to another page than the standard does.
+// nginx first merges slashes and decodes %2F, so its access rules would have judged a different path.
+bool has_ambiguous_dots(std::string_view url);
+
 // Whether the path of a normalised URL ends like the name of a file that is not a page.
 bool looks_like_a_file(std::string_view url);
 

@@ -33,6 +33,7 @@ struct Document {
   std::size_t believed = 0;    // its size before they left
   std::optional<WallTime> held_since;
   Trust trust;
+  bool from_robots = false;
   bool reached = false;  // in this walk
 };
 using Documents = std::map<std::string, Document, std::less<>>;

@@ -35,6 +35,7 @@ CREATE TABLE sitemaps (
   changed       integer NOT NULL,                         -- of those, pages that did change
   stamp         bigint NOT NULL,                          -- the newest lastmod when nearly all last moved
   stamped_at    timestamptz,
+  from_robots   boolean NOT NULL,                         -- robots.txt named it
   url           text NOT NULL,                            -- after redirects
   etag          text NOT NULL,
   last_modified text NOT NULL,

@@ -162,6 +162,10 @@ TEST_CASE("the admin API wants its token, or else a caller that is no other site
     CHECK(fetch("GET", daemon.admin_url() + open).status == 200);
   if (with_token) {
     CHECK(pause({as_json}) == 401);
+    const std::string large = "{}" + std::string(1200 << 10, ' ');
+    CHECK(fetch("POST", daemon.admin_url() + "/v1/pause", {as_json}, large).status == 413);
+    CHECK(fetch("POST", daemon.admin_url() + "/v1/resume", {as_json, {"authorization", "Bearer t"}}, large)
+              .status == 200);
     CHECK(pause({as_json, {"authorization", "Bearer tt"}}) == 401);
   } else {
     CHECK(pause({as_json, {"origin", "https://other.example"}}) == 403);

@@ -120,6 +120,22 @@ TEST_CASE_METHOD(Shop, "Later walks are conditional, and write no target unless 
   CHECK(daemon->target(url(2))["listed"] == true);
 }
 
+TEST_CASE_METHOD(Shop, "A robots.txt that is refused, or is a web page, unlists nothing", "[sitemaps]") {
+  origin.set("/robots.txt", {.body = "Sitemap: /sitemap.xml\nSitemap: /more.xml\n"});
+  origin.set("/sitemap.xml", {.body = pages(0, 10)});
+  origin.set("/more.xml", {.body = pages(10, 12)});
+  start();
+  CHECK(finished()["urls"] == 12);
+  for (const Origin::Reply& blocked :
+       {Origin::Reply{.status = 403}, Origin::Reply{.body = "<html>Are you human?"}}) {
+    origin.set("/robots.txt", blocked);
+    const json result = walk();
+    CHECK((result["outcome"] == "incomplete" && result["unlisted"] == 0));
+  }
+  origin.set("/robots.txt", {.status = 404});
+  CHECK(walk()["unlisted"] == 2);
+}
+
 TEST_CASE_METHOD(Shop, "Only a complete walk unlists, and a sudden loss is held", "[sitemaps]") {
   index("/sitemap.xml", {"/a.xml", "/b.xml"});
   origin.set("/a.xml", {.body = pages(0, 10)});

@@ -195,3 +195,11 @@ TEST_CASE_METHOD(Store, "unlisted targets retire when gone or no longer asked fo
   CHECK(std::set(retired.begin(), retired.end()) == std::set{key(2).id, key(3).id});
   CHECK(postgres.number("SELECT count(*) FROM snapshots") == 1);
 }
+
+TEST_CASE_METHOD(Store, "a junk URL that answered 404 gets no routine render", "[leases]") {
+  add(1);
+  add(2, "listed = false, unlisted_at = now()");
+  for (const int page : {1, 2}) render(page, "Not found", {}, 404);
+  CHECK(due_in_seconds(1) == Approx(86400).margin(60));
+  CHECK(due_in_seconds(2) == Approx(7 * 86400).margin(60));
+}

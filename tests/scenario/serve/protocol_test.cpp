@@ -140,10 +140,17 @@ TEST_CASE("the origin's answer is passed through with nothing private in either 
   CHECK(site.origin.requests("/docs").size() == 1);
   CHECK(site.daemon.lease().size() == 1);
 
+  site.daemon.store(site.origin.url("/promo"), "", 302, {{"location", "/promo?utm_source=site"}});
+  CHECK(site.seen("/promo") == "200 origin shell");
+
   site.origin.set("/broken", {.status = 500});
   site.origin.set("/dropped", {.drop = true});
   site.origin.set("/gone", {.status = 410, .body = "gone"});
+  site.origin.set("/denied", {.status = 403});
   CHECK(site.page("/broken").status == 503);
+  CHECK(site.page("/denied").status == 503);
+  CHECK(site.page("/denied", {{"user-agent", "curl"}}).status == 403);
+  CHECK(site.page("/a%2Fb/%2e%2e/cart").header("x-prerender-reject-reason") == "url-invalid");
   CHECK(site.page("/dropped").header("x-prerender-reject-reason") == "origin-failed");
   CHECK(site.seen("/gone") == "410 origin gone");
 }

@@ -50,6 +50,16 @@ TEST_CASE("_escaped_fragment_ stands for a hash-bang", "[serve]") {
   CHECK(requested_url("/http://s.example/%3F_escaped_fragment_=a%2526b", true) == "http://s.example/#!a&b");
 }
 
+TEST_CASE("dot segments that nginx would resolve differently are told apart", "[serve]") {
+  for (const std::string path :
+       {"/private//../a", "/a%2Fb/../private", "/a%2fb/%2e%2E/private", "/a/b//.."}) {
+    CHECK(has_ambiguous_dots("https://s.example" + path));
+  }
+  for (const std::string path : {"/a/../b", "/a//b", "/a%2Fb/..c", "/a/../b?next=//x%2F"}) {
+    CHECK_FALSE(has_ambiguous_dots("https://s.example" + path));
+  }
+}
+
 TEST_CASE("file names are told from pages", "[serve]") {
   for (const std::string path : {"/report.pdf", "/a/data.JSON?x=1", "/song.mp3"}) {
     CHECK(looks_like_a_file("https://s.example" + path));
@@ -67,7 +77,10 @@ TEST_CASE("the user agent gives the crawler and the device", "[serve]") {
   CHECK(phone.device == Device::mobile);
   CHECK(read_user_agent("Mozilla/5.0 (compatible; GPTBot/1.2)").crawler == "openai");
   CHECK(read_user_agent("Mozilla/5.0 (compatible; ClaudeBot/1.0)").device == Device::desktop);
-  CHECK(read_user_agent("NewBot/0.1").crawler == "other");
+  for (const char* bot :
+       {"NewBot/0.1", "NewBot 1.0", "(compatible; NewBot; x)", "newbot", "A link preview"}) {
+    CHECK(read_user_agent(bot).crawler == "other");
+  }
   CHECK(read_user_agent("Mozilla/5.0 (iPad; CPU OS 17_0) Mobile/15E148").device == Device::tablet);
   for (const char* person :
        {"", "curl/8.1", "Mozilla/5.0 (Linux; Android 10; CUBOT X30) Mobile Safari/537.36"}) {
