@@ -217,7 +217,8 @@ void Connection::copy(const std::string& table, const std::vector<std::string>& 
 #if PQXX_VERSION_MAJOR < 7
       pqxx::tablewriter stream(*session_->transaction, table, columns.begin(), columns.end());
 #else
-      pqxx::stream_to stream(*session_->transaction, table, columns);
+      auto stream = pqxx::stream_to::raw_table(*session_->transaction, table,
+                                               session_->transaction->conn().quote_columns(columns));
 #endif
       for (std::string row; next(row); row.clear()) {
 #if PQXX_VERSION_MAJOR < 7

@@ -118,7 +118,7 @@ OriginSample sample_sources(Connection& connection, const std::string& origin) {
 std::optional<std::vector<DueSource>> next_due_sources(Connection& connection, const std::string& origin,
                                                        std::optional<WallTime> horizon, DueCursor& cursor,
                                                        std::size_t limit) {
-  const Rows rows = connection.query("SELECT" + kColumns + R"(, s.due_at::text, s.noisy_until > now()
+  const Rows rows = connection.query("SELECT" + kColumns + R"(, s.due_at::text
     FROM (SELECT * FROM sources
           WHERE origin = $1 AND (due_at, id) > ($2::timestamptz, $3::bigint) AND due_at <= coalesce($4::timestamptz, now())
           ORDER BY due_at, id LIMIT $5) s
@@ -130,7 +130,7 @@ std::optional<std::vector<DueSource>> next_due_sources(Connection& connection, c
   for (const Row& row : rows) {
     if (row.null(kDemandColumn)) {
       unused.push_back(row.as<SourceId>(0));
-    } else if (!row.boolean(kDemandColumn + 2)) {
+    } else {
       sources.push_back(due_source(row));
     }
   }

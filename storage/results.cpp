@@ -69,9 +69,9 @@ class Completion {
     };
     if (std::ranges::all_of(result.snapshots, same)) return std::nullopt;
     if (!result.doubt.empty()) return reject_until(kRendersToBelieveGone, result.doubt);
-    const FailedSource* failed = sightings_.blamed(result, lease.leased_at);
-    if (failed == nullptr || !has_snapshot(result.lease.target)) return std::nullopt;
-    return reject_until(kRendersToBelieveFailure, "the page changed after " + failed->what);
+    const auto blame = sightings_.blame(result, lease.leased_at, lease.tied);
+    if (!blame || !has_snapshot(result.lease.target)) return std::nullopt;
+    return reject_until(renders_to_believe(blame->other_cause), "the page changed after " + blame->what);
   }
 
   std::optional<RenderFailure> check_shrinks(const Result& result) {

@@ -35,6 +35,9 @@ Sightings::Sightings(Connection& connection, std::span<const Result* const> resu
       if (place->second != seen) place->second.reset();
     }
   }
+  for (const Result* result : results) {
+    for (const FailedSource& failed : result->failed_sources) expected.try_emplace(failed.id);
+  }
   create_sources(connection, identities);
   locked_ = lock_sources(connection, expected);
   // A shell keeps the shape of the first page that had it.
@@ -59,25 +62,35 @@ void Sightings::load_baselines(std::span<const TargetId> targets) {
   noise_.load(shapes);
 }
 
-const FailedSource* Sightings::blamed(const Result& result, WallTime leased_at) {
-  if (result.failed_sources.empty()) return nullptr;
+std::optional<Sightings::Blame> Sightings::blame(const Result& result, WallTime leased_at, bool was_tied) {
+  if (result.failed_sources.empty()) return std::nullopt;
   const auto& earlier = earlier_[result.lease.target];
-  // A deploy, which changes shell and scripts, is just when an API is likely to be down.
-  const bool other_news = std::ranges::any_of(result.sources, [&](const Sighting& sighting) {
-    const auto before = earlier.find(ids_.at(&sighting));
-    if (sighting.shell || sighting.script || !sighting.seen || before == earlier.end()) return false;
-    const auto found = locked_.states.find(before->first);
-    if (found == locked_.states.end()) return false;
+  OtherCause cause = was_tied ? OtherCause::none : OtherCause::possible;
+  for (const Sighting& sighting : result.sources) {
+    const auto found = locked_.states.find(ids_.at(&sighting));
+    if (!sighting.seen || found == locked_.states.end()) continue;
+    const auto before = earlier.find(found->first);
     SourceState trial = found->second;
-    return !before->second.moved.empty() ||
-           !apply_sighting(trial, &*sighting.seen, noise_.masked(trial), leased_at, locked_.now)
-                .differed.empty();
-  });
+    const bool moved = before == earlier.end() || !before->second.moved.empty() ||
+                       !apply_sighting(trial, &*sighting.seen, noise_.masked(trial), leased_at, locked_.now)
+                            .differed.empty();
+    // A deploy, which changes shell and scripts, is just when an API is likely to be down.
+    const bool data = before != earlier.end() && !sighting.shell && !sighting.script;
+    if (moved) cause = std::max(cause, data ? OtherCause::likely : OtherCause::possible);
+  }
   for (const FailedSource& failed : result.failed_sources) {
     const auto before = earlier.find(failed.id);
-    if (before != earlier.end() && (!other_news || !before->second.moved.empty())) return &failed;
+    if (before != earlier.end())
+      return Blame{failed.what, before->second.moved.empty() ? cause : OtherCause::none};
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+// The page stays a version behind, which it hears of once a probe finds the source well again.
+void Sightings::await_recovery(SourceState& source, TargetId target) {
+  source.failures = std::max(source.failures, kFailuresUntilUnverified);
+  altered_.insert(source.id);
+  kept_.push_back({source.id, target, source.last.rule_hash, source.version - 1, source.version - 1});
 }
 
 Sightings::Link Sightings::link(const Sighting& sighting, SourceState& source, const Earlier* earlier,
@@ -116,13 +129,21 @@ Sightings::Applied Sightings::apply(const Result& result, WallTime leased_at,
                                     std::optional<bool> snapshot_changed) {
   const TargetId target = result.lease.target;
   std::map<SourceId, Earlier> earlier = std::move(earlier_[target]);
+  std::set<SourceId> awaited;
+  for (const FailedSource& failed : result.failed_sources) {
+    if (snapshot_changed != true || !locked_.states.contains(failed.id) || earlier.erase(failed.id) == 0)
+      continue;
+    await_recovery(locked_.states.at(failed.id), target);
+    awaited.insert(failed.id);
+  }
   std::map<SourceId, Link> links;
-  Applied applied;
+  Applied applied{.explained = !awaited.empty()};
   for (const Sighting& sighting : result.sources) {
     const auto found = locked_.states.find(ids_.at(&sighting));
     // It was removed as unused between its creation and the lock. A second render links it.
     applied.behind = applied.behind || found == locked_.states.end();
-    if (found == locked_.states.end() || links.contains(found->first)) continue;
+    if (found == locked_.states.end() || links.contains(found->first) || awaited.contains(found->first))
+      continue;
     const auto was = earlier.extract(found->first);
     links[found->first] = link(sighting, found->second, was ? &was.mapped() : nullptr, leased_at);
     applied.explained = applied.explained || !was;

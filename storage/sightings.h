@@ -19,8 +19,12 @@ class Sightings {
   // Once the targets are locked.
   void load_baselines(std::span<const TargetId> targets);
 
-  // A source of the stored snapshot that failed in this render, unless other data accounts for a change.
-  const FailedSource* blamed(const Result& result, WallTime leased_at);
+  struct Blame {
+    std::string what;
+    OtherCause other_cause{};
+  };
+  // A source of the stored snapshot that failed in this render.
+  std::optional<Blame> blame(const Result& result, WallTime leased_at, bool was_tied);
 
   struct Applied {
     bool behind = false;
@@ -56,6 +60,7 @@ class Sightings {
   };
 
   Link link(const Sighting& sighting, SourceState& source, const Earlier* earlier, WallTime leased_at);
+  void await_recovery(SourceState& source, TargetId target);
   void judge(SourceState& source, const Rendered& rendered);
 
   Connection& connection_;

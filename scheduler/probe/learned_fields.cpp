@@ -106,6 +106,7 @@ class DocumentFields {
 
 // Sets apart what looks like a time or an id, so that masking those hides nothing else.
 Fields text_fields(std::string_view text) {
+  constexpr std::size_t kContextBytes = 8;  // of the text before one, to name it
   constexpr std::size_t kMaxSplitBytes = 256UL << 10;
   static const Pattern kStamp(
       R"((\w{3}, \d\d? \w{3} \d{4} |\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?|\b[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){2,6}\b|\b\d{10,}(\.\d+)?)");
@@ -115,8 +116,9 @@ Fields text_fields(std::string_view text) {
     const auto stamp = kStamp.find(text);
     if (!stamp) break;
     const auto at = static_cast<std::size_t>(stamp->data() - text.data());
-    append_value(fields["times and ids"], *stamp);
-    body.append(text.substr(0, at)) += '#';
+    body.append(text.substr(0, at));
+    append_value(fields["after " + body.substr(body.size() - std::min(body.size(), kContextBytes))], *stamp);
+    body += '#';
     text.remove_prefix(at + stamp->size());
   }
   body.append(text);

@@ -61,7 +61,8 @@ std::optional<Reading> read_by_rule(const Rule& rule, const Answer& answer, cons
 
 PageSources sources_by_rule(const Rule& rule, SourceIdentity source, const Render& render) {
   for (const SeenRequest& request : render.failed) {
-    if (stands_for(request, source.request)) return {{{source}}, false, {failure_of(source.id, request)}};
+    if (stands_for(request, source.request) && !rule.statuses.contains(request.status))
+      return {{{source}}, false, {failure_of(source.id, request)}};
   }
   std::optional<Reading> agreed;
   for (const SeenRequest& request : render.seen) {

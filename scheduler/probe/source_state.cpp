@@ -24,7 +24,11 @@ FieldNames streaking(const SourceState& source, int length) {
   return fields;
 }
 
-void rest(SourceState& source, WallTime now) {
+// For a day, `fields` are ignored. The others are still watched.
+void rest(SourceState& source, const FieldNames& fields, WallTime now) {
+  for (const std::string& field : fields) {
+    if (source.shown.size() < 2 * kMaxFields) source.shown.try_emplace(field);
+  }
   source.spread = source.spread || source.noisy_renders < kRendersUntilNoisy;
   source.noisy_renders = kRendersUntilNoisy;
   source.noisy_until = now + kNoisyRest;
@@ -49,10 +53,11 @@ void count_streaks(SourceState& source, const std::vector<FieldChange>& change, 
   const Fields probed = std::exchange(source.unprobed, {});
   Fields differed = probed;
   differed.erase(kDeferred);
+  FieldNames disputed;
   for (const FieldChange& one : change) {
     const auto before = probed.find(one.field);
     const bool back = before != probed.end() && before->second == one.to;
-    if (back) differed.erase(one.field);
+    if (back) differed.erase(*disputed.insert(one.field).first);
     differed[back ? kDisagrees : one.field];
   }
   for (auto& [field, streak] : differed) {
@@ -61,7 +66,7 @@ void count_streaks(SourceState& source, const std::vector<FieldChange>& change, 
         std::min(kEndlessStreak, before == source.streaks.end() ? 1 : std::stoi(before->second) + 1));
   }
   source.streaks = std::move(differed);
-  if (streaking(source, kRendersUntilNoisy).contains(kDisagrees)) rest(source, now);
+  if (streaking(source, kRendersUntilNoisy).contains(kDisagrees)) rest(source, disputed, now);
 }
 
 std::vector<FieldChange> deferred_change(const SourceState& source, const FieldNames& masked) {
@@ -94,16 +99,13 @@ ProbeOutcome compare(SourceState& source, const Probe& probe, const FieldNames& 
     source.last.last_modified = reading.last_modified;
   } else if (probe.result == Probe::Result::read) {
     change = differences(source.last.fields, reading.fields, masked);
+    if (source.noisy_until > now)
+      std::erase_if(change, [&](const FieldChange& one) { return source.shown.contains(one.field); });
     if (dry_run && !change.empty()) return ProbeOutcome::changed;
     keep(source, reading);
   }
   if (change.empty()) change = deferred_change(source, masked);
   if (source.shape_id) count_streaks(source, change, now);
-  // What it shows is no noise while it rests between changes.
-  if (source.streaks.empty() && !source.shown.empty()) {
-    source.spread = source.spread || source.noisy_renders >= kRendersUntilNoisy;
-    source.noisy_renders = 0;
-  }
   if (change.empty()) return ProbeOutcome::unchanged;
   detect(source, std::move(change), now);
   return ProbeOutcome::changed;
@@ -175,38 +177,36 @@ FieldNames judge_noise(SourceState& source, const Rendered& rendered, const Fiel
                        WallTime now) {
   const auto& [target, moved, changed, other_cause] = rendered;
   const FieldNames endless = streaking(source, kEndlessStreak);
+  const FieldNames again = streaking(source, 2);
+  // A list's field that a page shows is content, unless it keeps moving.
+  const auto shown_in_list = [&](const std::string& field) {
+    return source.shown.contains(field) && field.find('*') != std::string::npos;
+  };
   const bool only_noise = !moved.empty() && std::ranges::all_of(moved, [&](const std::string& field) {
-    return suspects.contains(field) || endless.contains(field);
+    return shown_in_list(field) ? again.contains(field) : suspects.contains(field) || endless.contains(field);
   });
-  if (changed && other_cause) return {};
 
   FieldNames masks;
-  bool stays = changed;  // the noise cannot be masked
-  bool shown_elsewhere = false;
   const std::string page = std::to_string(static_cast<std::int64_t>(target));
   for (const std::string& field : moved) {
     const auto shown = source.shown.find(field);
-    // Another item of the list may have moved this time.
-    const bool shown_in_list = shown != source.shown.end() && field.find('*') != std::string::npos;
+    const bool shown_elsewhere =
+        shown != source.shown.end() && !shown->second.empty() && shown->second != page;
     if (changed) {
-      if (only_noise && source.shown.size() < kMaxFields) source.shown[field] = page;
-    } else if (shown != source.shown.end() && shown->second != page) {
-      shown_elsewhere = true;
-    } else if (!suspects.contains(field) || !is_maskable(field) || shown_in_list) {
-      stays = true;
-    } else {
+      if (only_noise && !other_cause && source.shown.size() < kMaxFields) source.shown[field] = page;
+    } else if (suspects.contains(field) && is_maskable(field) && !shown_elsewhere && !shown_in_list(field)) {
       source.shown.erase(field);
       masks.insert(field);
     }
   }
 
-  if (only_noise && stays) {
+  if (only_noise && masks != moved) {
     if (source.noisy_renders + 1 >= kRendersUntilNoisy) {
-      rest(source, now);
+      rest(source, moved, now);
     } else {
       ++source.noisy_renders;
     }
-  } else if (!(only_noise && shown_elsewhere) && !(source.noisy_until > now)) {
+  } else if (!(source.noisy_until > now)) {
     source.spread = source.spread || source.noisy_renders >= kRendersUntilNoisy;
     source.noisy_renders = 0;
   }

@@ -53,7 +53,7 @@ struct SourceState {
   bool shell = false;
   Fields streaks;   // for how many probes in a row each field has differed
   Fields unprobed;  // fields that renders saw move since the last probe, with the values it found
-  Fields shown;     // fields that moved a snapshot, and so are not masked here, with that target's id
+  Fields shown;     // noise that is not masked here, with the id of a target whose snapshot it moved
 
   // To be written.
   bool rewritten = false;  // last.fields

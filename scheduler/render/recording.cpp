@@ -30,11 +30,18 @@ bool is_recordable(const Headers& response) {
 }
 
 void record_seen(Render& render, SeenRequest request) {
-  const bool known = std::ranges::any_of(render.seen, [&](const SeenRequest& seen) {
+  const auto known = std::ranges::find_if(render.seen, [&](const SeenRequest& seen) {
     return seen.document == request.document && seen.url == request.url && seen.method == request.method &&
            seen.request_body == request.request_body;
   });
-  if (known) return;
+  if (known != render.seen.end()) {
+    // A probe asks as one device, so it cannot watch what another is given.
+    const bool by_device =
+        lower_case(header_value(request.response_headers, "vary")).find("user-agent") != std::string::npos;
+    if (!render.captures.empty() && by_device && known->response_body != request.response_body)
+      render.saw_all = false;
+    return;
+  }
   if (render.seen.size() >= kMaxSourcesPerPage ||
       (request.script && std::ranges::count_if(render.seen, &SeenRequest::script) >= kMaxScripts) ||
       std::max(request.response_body.size(), request.request_body.size()) > kMaxSourceBytes) {

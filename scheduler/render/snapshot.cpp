@@ -7,6 +7,7 @@
 #include "scheduler/ascii.h"
 #include "scheduler/gzip.h"
 #include "scheduler/ids.h"
+#include "scheduler/pattern.h"
 #include "scheduler/probe/html.h"
 #include "scheduler/probe/learned_source.h"
 #include "scheduler/render/headers.h"
@@ -16,6 +17,14 @@ namespace {
 
 // Below this a page has too little text for a ratio to mean anything.
 constexpr int kTextWorthGuarding = 200;
+
+// Scripts make up ids and classes anew in every render, and no crawler reads them.
+std::int64_t hash_of_content(std::string_view html) {
+  static const Pattern kUnread("^(inline styles|@(id|class|for|name|style|aria-.*|data-.*))$");
+  Fields fields = document_fields(html);
+  std::erase_if(fields, [](const auto& field) { return kUnread.matches(field.first); });
+  return fingerprint(fields);
+}
 
 std::optional<RenderFailure> unfit(const Capture& capture, const Headers& headers) {
   using enum RenderFailure::Kind;
@@ -55,14 +64,14 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
     snapshot.html_bytes = capture->html.size();
     if (!capture->html.empty()) snapshot.body = gzip(capture->html);
     const std::string text = visible_text(capture->html);
-    snapshot.facts = {.device = device,
-                      .status = capture->status,
-                      .etag = stable_hash(fmt::format("{} {} {}", capture->status, stable_hash(capture->html),
-                                                      snapshot.headers)),
-                      .text_hash = stable_hash(text) ^ capture->status,
-                      .text_bytes = static_cast<int>(text.size()),
-                      .content_hash = fingerprint(document_fields(capture->html)) ^
-                                      stable_hash(snapshot.headers) ^ capture->status};
+    snapshot.facts = {
+        .device = device,
+        .status = capture->status,
+        .etag = stable_hash(
+            fmt::format("{} {} {}", capture->status, stable_hash(capture->html), snapshot.headers)),
+        .text_hash = stable_hash(text) ^ capture->status,
+        .text_bytes = static_cast<int>(text.size()),
+        .content_hash = hash_of_content(capture->html) ^ stable_hash(snapshot.headers) ^ capture->status};
   }
   return snapshots;
 }

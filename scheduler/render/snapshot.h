@@ -21,7 +21,7 @@ struct SnapshotFacts {
   std::int64_t text_hash = 0;
   int text_bytes = 0;
   std::optional<int> shrunk_to;
-  std::int64_t content_hash = 0;  // as the etag, but blind to CSRF tokens and their like
+  std::int64_t content_hash = 0;  // as the etag, but blind to tokens, ids and classes
 };
 
 struct Snapshot {
@@ -38,10 +38,16 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
 // True if the page lost most of its text, and the render before this one did not show the same.
 bool shrank_unconfirmed(const SnapshotFacts& stored, const SnapshotFacts& fresh);
 
-// How many renders in a row are rejected before a page is believed to have lost its data, or to do without a
-// source that now fails. With retry_delay() that is five minutes, and nearly six hours.
+// How many renders in a row are rejected before a page is believed to have lost its data: five minutes'
+// worth.
 inline constexpr int kRendersToBelieveGone = 6;
-inline constexpr int kRendersToBelieveFailure = 12;
+
+// The same for a page that changed after one of its sources failed: six hours, five minutes or five seconds,
+// by whether something else changed it.
+enum class OtherCause { none, possible, likely };
+constexpr int renders_to_believe(OtherCause cause) {
+  return cause == OtherCause::none ? 12 : cause == OtherCause::possible ? 6 : 1;
+}
 
 // `attempts` counts the one that failed. An outage of the origin is no fault of the page, so its pages
 // come back within minutes.

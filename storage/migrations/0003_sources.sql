@@ -3,7 +3,7 @@ CREATE TABLE sources (
   due_at        timestamptz NOT NULL DEFAULT now(),     -- 'epoch': a sitemap hinted at a change
   probed_at     timestamptz,                            -- the last probe that succeeded
   changed_at    timestamptz,
-  noisy_until   timestamptz,                            -- ignored until then
+  noisy_until   timestamptz,                            -- the fields in `shown` are ignored until then
   fingerprint   bigint,                                 -- of fields; null until seeded
   rule_hash     bigint NOT NULL DEFAULT 0,              -- of the rule that fields were read with
   shape_id      bigint,                                 -- hash of shape
@@ -28,7 +28,7 @@ CREATE TABLE sources (
   fields        text NOT NULL DEFAULT '',               -- the last answer, as JSON
   last_change   text NOT NULL DEFAULT '',               -- JSON: field, from, to
   streaks       text NOT NULL DEFAULT '',               -- JSON: for how many probes in a row a field has differed
-  shown         text NOT NULL DEFAULT '',               -- JSON: fields that moved a snapshot, so are not masked here
+  shown         text NOT NULL DEFAULT '',               -- JSON: noise that is not masked here, as a page shows it
   unprobed      text NOT NULL DEFAULT ''                -- JSON: fields that renders saw move since the last probe
 ) WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX sources_due ON sources (origin, due_at, id);

@@ -230,14 +230,16 @@ TEST_CASE_METHOD(Store, "a page that changed after its source failed is believed
   SECTION("a request that it never relied on does not count") {
     CHECK(without(3, "12") == storage::RenderOutcome::stored);
   }
-  SECTION("nor does one that other data's change sets aside") {
-    CHECK(without(1, "10, Start", "Start") == storage::RenderOutcome::stored);
-  }
-  SECTION("its own source does") {
-    for (int i = 0; i < kRendersToBelieveFailure; ++i)
-      CHECK(without(1, "undefined") == storage::RenderOutcome::rejected);
-    CHECK(report(1)["sources"].size() == 2);
-    CHECK(without(1, "undefined") == storage::RenderOutcome::stored);
+  SECTION("its own source does, for less long if other data changed, and is watched until it recovers") {
+    const bool news = GENERATE(true, false);
+    const char* label = news ? "Start" : "Home";
+    for (int i = 0; i < (news ? 1 : 12); ++i)
+      CHECK(without(1, "undefined", label) == storage::RenderOutcome::rejected);
+    CHECK(without(1, "undefined", label) == storage::RenderOutcome::stored);
+    record(1, {});
+    CHECK(report(1)["outdated"] == false);
+    probe(1, price(10));
+    CHECK(report(1)["outdated"] == true);
   }
 }
 

@@ -1,6 +1,5 @@
 #include "storage/noise.h"
 
-#include "storage/passes.h"
 #include "store.h"
 #include "support/catch.h"
 
@@ -65,8 +64,8 @@ TEST_CASE_METHOD(Store, "a source whose noise shows on the page falls back to th
   }
   CHECK(report(1)["sources"][0]["state"] == "noisy");
   CHECK(report(1)["verified"] == false);
-  storage::DueCursor cursor;
-  CHECK(storage::next_due_sources(db, "https://shop.example", std::nullopt, cursor, 10).value().empty());
+  CHECK(probe(1, {{"/at", "99"}}) == unchanged);
+  CHECK(probe(1, {{"/at", "100"}, {"/price", "12"}}) == changed);
 }
 
 TEST_CASE_METHOD(Store, "a field that one page of a shared source shows is masked for none", "[noise]") {
@@ -94,7 +93,7 @@ TEST_CASE_METHOD(Store, "noise is masked although a token or another source move
   probe(1, field("/at", 2));
   render_as("2<meta name=csrf-token content=b>", 2, 2);
   probe(1, field("/at", 3));
-  render_as("2<meta name=csrf-token content=c>", 3, 2);
+  render_as("2<meta name=csrf-token content=c><p id=r7 class=css-9>", 3, 2);
   CHECK(probe(1, field("/at", 4)) == unchanged);
 }
 
@@ -107,9 +106,9 @@ TEST_CASE_METHOD(Store, "noise that cannot be masked ends in the routine interva
   int clock = 0;
   do {
     render(1, "same", {saw(source(1, "api"), field(name, clock))});
-    CHECK(probe(1, field(name, ++clock)) == changed);
     probe(2, field(name, 0));
-  } while (clock < 20 && report(1)["sources"][0]["state"] != "noisy");
+  } while (++clock < 20 && probe(1, field(name, clock)) == changed);
+  CHECK(report(1)["sources"][0]["state"] == "noisy");
   CHECK(clock < 20);
   CHECK(report(1)["verified"] == false);
   CHECK(probe(2, field(name, 1)) == changed);
@@ -149,4 +148,22 @@ TEST_CASE_METHOD(Store, "an answer to a page's own headers is no change for the 
   CHECK(report(1)["outdated"] == false);
   CHECK(report(2)["verified"] == false);
   CHECK(probe(1, {{"/label", "Hello"}}) == unchanged);
+}
+
+TEST_CASE_METHOD(Store,
+                 "noise ends although the page that showed it is gone, or another source is always new",
+                 "[noise]") {
+  const bool holder_gone = GENERATE(true, false);
+  storage::note_unstable_fields(db, "api", {"/at"});
+  add(1);
+  add(2);
+  for (const int at : {0, 1}) render(2, std::to_string(at), {saw(source(1, "api"), field("/at", at))});
+  db.query("DELETE FROM targets WHERE id = $1", {key(2).id});
+  int at = 1;
+  do {
+    render(1, holder_gone ? "same" : std::to_string(at),
+           {saw(source(1, "api"), field("/at", at)),
+            saw(source(holder_gone ? 9 : 9 + at, "flags"), field("/on", 1))});
+  } while (++at < 20 && probe(1, field("/at", at)) == changed);
+  CHECK(at < 8);
 }

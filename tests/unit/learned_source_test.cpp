@@ -196,8 +196,10 @@ TEST_CASE("a change in HTML is narrowed to its field, and tokens are none", "[pr
 TEST_CASE("other text is one field, and errors and binary data give none", "[probe]") {
   CHECK(changed("application/octet-stream", "# One", "# Two") == Names{"body"});
   CHECK(changed("text/xml", "<r at='1800000000'>9</r>", "<r at='1800000001'>9</r>") ==
-        Names{"times and ids"});
-  CHECK(changed("text/csv", "2027-01-01T23:59:59Z,9", "2027-01-02T00:00:01Z,9") == Names{"times and ids"});
+        Names{"after <r at='"});
+  CHECK(changed("text/csv", "2027-01-01T23:59:59Z,9", "2027-01-02T00:00:01Z,9") == Names{"after "});
+  CHECK(changed("text/xml", "<r at='10:00:00'><start>19:00:00", "<r at='10:00:00'><start>21:30:00") ==
+        Names{"after ><start>"});
   CHECK(changed("text/csv", "10:00:00,9", "10:00:00,8") == Names{"body"});
   CHECK(changed("text/markdown", "\xEF\xBB\xBF# One", "# One").empty());
   CHECK_FALSE(learned_fields({503, "text/plain", "busy"}));

@@ -149,6 +149,17 @@ TEST_CASE("a render's bytes stand for a rule's probe only if the request was the
   CHECK((!unsure.tied && !unsure.sightings.at(0).seen));
 }
 
+TEST_CASE("a status that a rule declares is no failure of its source", "[schedule]") {
+  const Rule rule{.name = "p",
+                  .path = Pattern("^/p"),
+                  .url = "https://shop.example/api",
+                  .statuses = {{409, "sold out"}}};
+  Render render{.failed = {seen("/api", "")}};
+  render.failed[0].status = GENERATE(409, 500);
+  const auto sources = sources_by_rule(rule, rule_source({rule}, "https://shop.example/p").value(), render);
+  CHECK(sources.failed.empty() == (render.failed[0].status == 409));
+}
+
 TEST_CASE("a request failed if it gave no data, even on a retry, and not if it redirected", "[schedule]") {
   const auto answered = [](const std::string& path, int status, const std::string& body = "{}") {
     SeenRequest request = seen(path, body);

@@ -129,6 +129,11 @@ TEST_CASE("recording keeps each request and each other origin once", "[render-ru
   for (int round = 0; round < 100; ++round) record_seen(render, {.url = kPage});
   CHECK(render.seen.size() == 1);
   CHECK(render.saw_all);
+  Render two_devices = render;
+  two_devices.captures.emplace_back();
+  record_seen(two_devices,
+              {.url = kPage, .response_headers = {{"vary", "User-Agent"}}, .response_body = "small"});
+  CHECK(!two_devices.saw_all);
   record_seen(render, {.url = kPage + "2", .response_body = std::string(kMaxSourceBytes + 1, 'x')});
   CHECK(!render.saw_all);
   CHECK(!is_recordable({{"content-type", "text/event-stream"}}));
