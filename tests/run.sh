@@ -28,7 +28,7 @@ logs="$(mktemp -d)"
 trap 'rm -rf "$logs"' EXIT
 run_part() {
   local log="$logs/$1-${2//[^a-z_]/}"
-  if "build/dev/$1_tests" --filenames-as-tags --warn NoTests "$2" >"$log" 2>&1; then
+  if "build/dev/$1_tests" --filenames-as-tags "$2" >"$log" 2>&1 && grep -q 'All tests passed' "$log"; then
     echo "$1 $2: $(grep 'All tests passed' "$log")"
   else
     echo "$1 $2: FAILED"
