@@ -35,8 +35,6 @@ class ChildProcess {
   ~ChildProcess();
 
   pid_t id() const { return id_; }
-  // Readable once the child has ended.
-  int exit_descriptor() const { return descriptor_; }
   void signal(int number) const;
   void signal_group(int number) const;
   // The exit status, or 128 plus the signal; nothing if it still runs after `limit`.
