@@ -107,7 +107,8 @@ TEST_CASE_METHOD(Store, "noise that cannot be masked ends in the routine interva
   do {
     render(1, "same", {saw(source(1, "api"), field(name, clock))});
     probe(2, field(name, 0));
-  } while (++clock < 20 && probe(1, field(name, clock)) == changed);
+    ++clock;
+  } while (probe(1, field(name, clock)) == changed && clock < 20);
   CHECK(report(1)["sources"][0]["state"] == "noisy");
   CHECK(clock < 20);
   CHECK(report(1)["verified"] == false);
@@ -164,6 +165,7 @@ TEST_CASE_METHOD(Store,
     render(1, holder_gone ? "same" : std::to_string(at),
            {saw(source(1, "api"), field("/at", at)),
             saw(source(holder_gone ? 9 : 9 + at, "flags"), field("/on", 1))});
-  } while (++at < 20 && probe(1, field("/at", at)) == changed);
+    ++at;
+  } while (at < 20 && probe(1, field("/at", at)) == changed);
   CHECK(at < 8);
 }
