@@ -28,8 +28,9 @@ struct Site {
     daemon.await_metric(kSeeded, products);
   }
 
-  // Leaves no probe of the first renders in flight.
+  // Leaves no probe of the first renders in flight, and no first pass to resume.
   void restart() {
+    daemon.await_metric(kPasses, 1);
     REQUIRE(daemon.stop() == 0);
     daemon.start();
   }
