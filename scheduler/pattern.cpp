@@ -1,11 +1,12 @@
 #include "scheduler/pattern.h"
 
-#include <fmt/format.h>
 #include <re2/re2.h>
 
 #include <algorithm>
 #include <cctype>
 #include <stdexcept>
+
+#include "scheduler/url/url.h"
 
 namespace prerenderd {
 
@@ -54,13 +55,8 @@ Pattern path_pattern(std::string_view expression) {
     if (std::ranges::any_of(set, is_wide)) {
       throw std::invalid_argument("[brackets] hold ASCII only, since paths are percent-encoded; write (a|é)");
     }
-    if (!raw.empty()) {
-      // One group, so that a quantifier after it repeats the whole character.
-      out += "(?:";
-      for (const unsigned char byte : raw.substr(raw.starts_with('\\') ? 1 : 0))
-        out += fmt::format("%{:02X}", byte);
-      out += ')';
-    }
+    // One group, so that a quantifier after it repeats the whole character.
+    if (!raw.empty()) out += "(?:" + percent_encode(raw.substr(raw.starts_with('\\') ? 1 : 0)) + ")";
     for (const unsigned char c : escape) out += static_cast<char>(std::toupper(c));
     out.append(set).append(other);
   }

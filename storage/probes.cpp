@@ -54,12 +54,12 @@ RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> pr
       record.probe.sent_at = now - record.age;
       // One page that is gone, has moved or fails says nothing about the shell of the others.
       const bool left = record.probe.reading.fields.contains(std::string(kStatusField));
-      if (state.shell && !dry_run && (left || record.probe.result == Probe::Result::failed)) {
-        if (const auto next = next_sample(connection, state.id)) {
-          state.url = next->url;
-          if (left) departed.push_back({next->last, state.id});
-          if (left) record.probe = {.failure = "its sample page has gone or moved"};
-        }
+      const bool replace = state.shell && !dry_run && (left || record.probe.result == Probe::Result::failed);
+      const auto next = replace ? next_sample(connection, state.id) : std::nullopt;
+      if (next) state.url = next->url;
+      if (next && left) {
+        departed.push_back({next->last, state.id});
+        record.probe = {.failure = "its sample page has gone or moved"};
       }
       const ProbeOutcome outcome = apply_probe(state, record.probe, noise.masked(state), dry_run, now);
       recorded.outcomes.push_back(outcome);

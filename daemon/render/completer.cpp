@@ -30,8 +30,9 @@ storage::Result prepare(const config::Settings& settings, std::span<const std::s
     return result;
   }
   for (const Capture& capture : finished.render.captures) {
+    if (capture.status / 100 != 3) continue;
     const auto location = resolve_url(url, header_value(capture.headers, "location"));
-    if (capture.status / 100 != 3 || !location || !same_target(settings.site, url, *location)) continue;
+    if (!location || !same_target(settings.site, url, *location)) continue;
     result.failure = {RenderFailure::Kind::rejected, "the page redirects to itself"};
     return result;
   }

@@ -31,7 +31,7 @@ std::string extended(const std::string& path, std::string_view step) {
 // `place` is what each * in `path` stands for.
 void flatten_at(const json& value, const std::string& path, const std::string& place, Fields& fields) {
   if (!value.is_structured() || value.empty()) {
-    append_value(fields[path.empty() ? "body" : path], place + value.dump());
+    append_value(fields[path.empty() ? std::string(kBodyField) : path], place + value.dump());
     return;
   }
   for (const auto& item : value.items()) {

@@ -110,11 +110,10 @@ Fields text_fields(std::string_view text) {
   constexpr std::size_t kMaxSplitBytes = 256UL << 10;
   static const Pattern kStamp(
       R"((\w{3}, \d\d? \w{3} \d{4} |\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(\.\d+)?|\b[[:xdigit:]]{8}(-?[[:xdigit:]]{4}){2,6}\b|\b\d{10,}(\.\d+)?)");
+  if (text.size() > kMaxSplitBytes) return {{std::string(kBodyField), std::string(text)}};
   Fields fields;
   std::string& body = fields[std::string(kBodyField)];
-  for (const bool split = text.size() <= kMaxSplitBytes; split;) {
-    const auto stamp = kStamp.find(text);
-    if (!stamp) break;
+  while (const auto stamp = kStamp.find(text)) {
     const auto at = static_cast<std::size_t>(stamp->data() - text.data());
     body.append(text.substr(0, at));
     append_value(fields["after " + body.substr(body.size() - std::min(body.size(), kContextBytes))], *stamp);

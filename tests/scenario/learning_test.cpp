@@ -13,6 +13,12 @@ namespace {
 const std::vector<std::string> kQuick{"probe.interval=300ms", "probe.rate_per_second=500",
                                       "render.warm_rate=100"};
 
+std::vector<std::string> quick_with(const std::string& setting) {
+  std::vector<std::string> settings = kQuick;
+  settings.push_back(setting);
+  return settings;
+}
+
 json source_of(const Daemon& daemon, const std::string& page, const std::string& url) {
   const json target = daemon.target(page);
   for (const json& source : target["sources"]) {
@@ -48,9 +54,7 @@ TEST_CASE("a shell is probed by a sample, and a deploy renders every page while 
           "[learning]") {
   Shop shop(8);
   Postgres postgres;
-  DaemonOptions options{shop.origin().url(), postgres.url(), kQuick};
-  options.settings.emplace_back("serve.wait=0s");
-  const Daemon daemon(options);
+  const Daemon daemon({shop.origin().url(), postgres.url(), quick_with("serve.wait=0s")});
   daemon.await_metric(kStored, 8);
   CHECK(postgres.number("SELECT count(*) FROM sources WHERE url LIKE '%/p/%'") <= 4);
 
@@ -102,9 +106,7 @@ TEST_CASE("an outside worker may report sources, on configured origins only", "[
   Shop shop(1);
   const Origin other;
   Postgres postgres;
-  DaemonOptions options{shop.origin().url(), postgres.url(), kQuick};
-  options.settings.emplace_back("render.engine=none");
-  const Daemon daemon(options);
+  const Daemon daemon({shop.origin().url(), postgres.url(), quick_with("render.engine=none")});
   const auto source = [](const std::string& url) {
     return json{{"url", url},
                 {"headers", {{"Content-Type", "application/json"}}},
@@ -137,9 +139,7 @@ TEST_CASE("pages of any encoding or URL shape are verified, and settle", "[learn
     origin.set(paths.emplace_back(path), {.body = script});
   origin.list(paths);
   Postgres postgres;
-  std::vector<std::string> settings = kQuick;
-  settings.emplace_back("render.concurrency=1");
-  const Daemon daemon({origin.url(), postgres.url(), settings});
+  const Daemon daemon({origin.url(), postgres.url(), quick_with("render.concurrency=1")});
   daemon.await_metric(kStored, 8);
   CHECK(daemon.await_settled() == 8);
   CHECK(daemon.metric(kChanged) == 0);
@@ -164,9 +164,7 @@ TEST_CASE("a deploy that changes only an unversioned script renders its pages", 
     origin.set(path, {.body = "<div id=app></div><script src=/app.js></script>"});
   origin.list({"/a", "/b", "/c"});
   Postgres postgres;
-  std::vector<std::string> settings = kQuick;
-  settings.emplace_back("render.concurrency=1");
-  const Daemon daemon({origin.url(), postgres.url(), settings});
+  const Daemon daemon({origin.url(), postgres.url(), quick_with("render.concurrency=1")});
   daemon.await_metric(kStored, 3);
   CHECK(daemon.await_settled() == 3);
   deploy("2");
