@@ -17,6 +17,14 @@
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
+#if PQXX_VERSION_MAJOR < 7
+// Stands in for libpq's, which fails on a lost connection. libpqxx 6 asks it before taking an answer over,
+// and would then leak the answer and hide its message (libpqxx pull request 500). We always connect in UTF-8.
+extern "C" int PQclientEncoding(const PGconn* /*connection*/) {
+  return pg_char_to_encoding("UTF8");
+}
+#endif
+
 namespace prerenderd::storage {
 namespace {
 

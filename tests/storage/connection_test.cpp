@@ -1,5 +1,7 @@
 #include <future>
+#include <map>
 
+#include "scheduler/pattern.h"
 #include "storage/cluster.h"
 #include "storage/migrate.h"
 #include "support/catch.h"
@@ -54,6 +56,56 @@ TEST_CASE("a connection that the server closed is opened again", "[connection]")
   const auto backend = postgres.number("SELECT pg_backend_pid()");
   storage::Connection(postgres.url()).query("SELECT pg_terminate_backend($1, 10000)", {backend});
   CHECK(postgres.number("SELECT pg_backend_pid()") != backend);
+}
+
+// The leak sanitizer adds its own check: each of these leaves libpq's last answer to be freed.
+TEST_CASE("a connection lost in any call is reported as such, and opened again", "[connection]") {
+  Postgres postgres(Postgres::Schema::none);
+  storage::Connection& db = postgres.connection();
+  db.script(R"(
+    CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql AS
+      'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); RETURN NULL; END';
+    CREATE TABLE at_once (n int);
+    CREATE TRIGGER hang_up AFTER INSERT ON at_once FOR EACH ROW EXECUTE FUNCTION hang_up();
+    CREATE TABLE at_commit (n int);
+    CREATE CONSTRAINT TRIGGER hang_up AFTER INSERT ON at_commit INITIALLY DEFERRED
+      FOR EACH ROW EXECUTE FUNCTION hang_up())");
+  const auto end_others = [&] {
+    storage::Connection(postgres.url())
+        .query(
+            "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()");
+  };
+  const auto copy = [&](const std::string& table, int rows, const std::function<void()>& before_first) {
+    int sent = 0;
+    db.copy(table, {"n"}, [&](std::string& row) {
+      if (sent == 0) before_first();
+      row = "1";
+      return sent++ < rows;
+    });
+  };
+  const std::map<std::string, std::function<void()>> calls{
+      {"query", [&] { db.query("INSERT INTO at_once VALUES ($1)", {1}); }},
+      {"script", [&] { db.script("INSERT INTO at_once VALUES (1)"); }},
+      {"transaction", [&] { db.transaction([&] { db.query("INSERT INTO at_once VALUES (1)"); }); }},
+      {"commit", [&] { db.transaction([&] { db.query("INSERT INTO at_commit VALUES (1)"); }); }},
+      {"before commit", [&] { db.transaction(end_others); }},
+      {"end of copy", [&] { copy("at_once", 1, [] {}); }},
+      {"short copy", [&] { copy("at_commit", 1, end_others); }},
+      {"long copy", [&] { copy("at_commit", 100'000, end_others); }},
+      {"listen", [&] { db.listen("news", -1, end_others, [](const std::string&) {}); }},
+  };
+  for (const auto& [name, call] : calls) {
+    INFO(name);
+    std::string message;
+    try {
+      call();
+    } catch (const storage::Error& error) {
+      message = error.what();
+    }
+    CHECK(Pattern("(?i)connection").matches(message));
+    CHECK(postgres.number("SELECT (SELECT count(*) FROM at_once) + (SELECT count(*) FROM at_commit)") == 0);
+  }
 }
 
 TEST_CASE("a malformed database URL is not quoted", "[connection]") {
