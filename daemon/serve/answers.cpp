@@ -1,5 +1,6 @@
 #include "daemon/serve/answers.h"
 
+#include "scheduler/render/status.h"
 #include "scheduler/serve/negotiation.h"
 #include "scheduler/serve/requested_url.h"
 #include "scheduler/url/url.h"
@@ -11,10 +12,6 @@ using http::Gate;
 using http::Response;
 
 constexpr std::size_t kLargeBody = 256UL << 10;
-
-bool is_denial(int status) {
-  return status == 401 || status == 403 || status == 407 || status == 408;
-}
 
 bool needs_nothing(Freshness answer) {
   return answer == Freshness::hit || answer == Freshness::stale;

@@ -4,14 +4,11 @@
 #include <charconv>
 
 #include "scheduler/render/headers.h"
+#include "scheduler/render/status.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
 namespace {
-
-bool is_redirect(int status) {
-  return status == 301 || status == 302 || status == 303 || status == 307 || status == 308;
-}
 
 void erase_header(Headers& headers, std::string_view name) {
   std::erase_if(headers, [&](const auto& header) { return header.first == name; });
@@ -37,11 +34,8 @@ DocumentKind kind_of_document(int status, const Headers& headers) {
   const bool download = lower_case(header_value(headers, "content-disposition")).starts_with("attachment");
   // With no type the browser decides by the bytes.
   const bool html = !download && (type == "text/html" || type == "application/xhtml+xml" || type.empty());
-  if (status >= 400) {
-    const bool turned_away =
-        status >= 500 || status == 401 || status == 403 || status == 407 || status == 429;
-    return html && !type.empty() && !turned_away ? DocumentKind::page : DocumentKind::status_only;
-  }
+  if (status >= 400)
+    return html && !type.empty() && !is_turned_away(status) ? DocumentKind::page : DocumentKind::status_only;
   return html && status < 204 ? DocumentKind::page : DocumentKind::not_html;
 }
 

@@ -11,6 +11,7 @@
 #include "scheduler/probe/html.h"
 #include "scheduler/probe/learned_source.h"
 #include "scheduler/render/headers.h"
+#include "scheduler/render/status.h"
 
 namespace prerenderd {
 namespace {
@@ -29,10 +30,9 @@ std::int64_t hash_of_content(std::string_view html) {
 std::optional<RenderFailure> unfit(const Capture& capture, const Headers& headers) {
   using enum RenderFailure::Kind;
   const int status = capture.status;
-  if (status == 401 || status == 403 || status == 408 || status == 429 || status >= 500) {
+  if (is_turned_away(status))
     return RenderFailure{origin_down, fmt::format("the origin answered {}", status)};
-  }
-  const bool redirect = status == 301 || status == 302 || status == 303 || status == 307 || status == 308;
+  const bool redirect = is_redirect(status);
   if (redirect && header_value(headers, "location").empty()) {
     return RenderFailure{rejected, fmt::format("status {} has no location", status)};
   }

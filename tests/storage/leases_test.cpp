@@ -146,7 +146,7 @@ TEST_CASE_METHOD(Store, "an identical snapshot is not rewritten, but its schedul
 TEST_CASE_METHOD(Store, "a bad render keeps the snapshot and backs off", "[leases]") {
   add(1);
   render(1, "good");
-  const int status = GENERATE(401, 403, 429, 500, 503);
+  const int status = GENERATE(401, 403, 407, 408, 429, 500, 503);
   CHECK(render(1, "error page", {}, status).outcome == RenderOutcome::failed);
   CHECK(due_in_seconds(1) == Approx(5).margin(4));
   update(1, "attempts = 40");
