@@ -68,7 +68,7 @@ LockedSources lock_sources(Connection& connection,
            CASE WHEN fingerprint IS DISTINCT FROM expected OR unprobed <> '' THEN fields END,
            version, failures, noisy_renders, date_part('epoch', probed_at), date_part('epoch', changed_at),
            date_part('epoch', noisy_until), changes, exposure_days, streaks, unprobed,
-           date_part('epoch', date_trunc('milliseconds', now())), shell, shown
+           date_part('epoch', date_trunc('milliseconds', now())), shell, shown, disagreements, repeats
     FROM sources JOIN unnest($1::bigint[], $2::bigint[]) AS k(id, expected) USING (id)
     WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE OF sources)",
                                      {Param::array(expected, [](auto& pair) { return pair.first; }),
@@ -85,6 +85,8 @@ LockedSources lock_sources(Connection& connection,
         .version = row.as<int>(8),
         .failures = row.as<int>(9),
         .noisy_renders = row.as<int>(10),
+        .disagreements = row.as<int>(21),
+        .repeats = row.as<int>(22),
         .probed_at = row.time(11),
         .changed_at = row.time(12),
         .noisy_until = row.time(13),
@@ -112,15 +114,16 @@ void save_sources(Connection& connection, const std::map<SourceId, SourceState>&
         noisy_until = n.noisy_until, changes = n.changes, exposure_days = n.exposure_days, streaks = n.streaks,
         unprobed = n.unprobed, last_change = coalesce(n.last_change, s.last_change), url = coalesce(n.url, s.url),
         failure = CASE WHEN n.failures > 0 THEN coalesce(n.failure, s.failure) END, shown = n.shown,
+        disagreements = n.disagreements, repeats = n.repeats,
         due_at = CASE WHEN s.due_at = 'epoch' THEN s.due_at ELSE coalesce(n.due_at, s.due_at) END,
         spread_from = CASE WHEN n.spread THEN -9223372036854775808 ELSE s.spread_from END
     FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::boolean[], $5::text[], $6::text[], $7::text[], $8::int[],
                 $9::int[], $10::int[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::real[],
                 $15::real[], $16::text[], $17::text[], $18::text[], $19::text[], $20::timestamptz[], $21::boolean[],
-                $22::text[], $23::text[])
+                $22::text[], $23::text[], $24::int[], $25::int[])
       AS n(id, fingerprint, rule_hash, withholds, etag, last_modified, fields, version, failures, noisy_renders,
            probed_at, changed_at, noisy_until, changes, exposure_days, streaks, unprobed, last_change, url, due_at, spread,
-           failure, shown)
+           failure, shown, disagreements, repeats)
     WHERE s.id = n.id AND s.id = ANY($1::bigint[]))",
                    {column([](auto& s) { return s.id; }),
                     column([](auto& s) { return s.fingerprint; }),
@@ -144,7 +147,9 @@ void save_sources(Connection& connection, const std::map<SourceId, SourceState>&
                     column([](auto& s) { return s.due_at; }),
                     column([](auto& s) { return s.spread; }),
                     column([](auto& s) { return s.failure; }),
-                    column([](auto& s) { return encode_unless_empty(s.shown); })});
+                    column([](auto& s) { return encode_unless_empty(s.shown); }),
+                    column([](auto& s) { return s.disagreements; }),
+                    column([](auto& s) { return s.repeats; })});
 }
 
 }  // namespace prerenderd::storage

@@ -11,10 +11,9 @@ constexpr int kRestlessStreak = 4;
 // After so many, one source's field is noise even if the other sources of its shape are calm.
 constexpr int kEndlessStreak = 12;
 constexpr Duration kNoisyRest = 24h;
-
-// Marks among a source's streaks and unprobed fields. No field's name starts with a space.
-constexpr const char* kDisagrees = " disagrees";
-constexpr const char* kDeferred = " deferred";
+// Renders that each saw a newer stamp would outdate one another without end. Content seldom moves so often
+// between two probes, so any further repeat is left for the next probe to report.
+constexpr int kRepeatsDetected = 3;
 
 FieldNames streaking(const SourceState& source, int length) {
   FieldNames fields;
@@ -52,13 +51,15 @@ void detect(SourceState& source, std::vector<FieldChange> change, WallTime now) 
 void count_streaks(SourceState& source, const std::vector<FieldChange>& change, WallTime now) {
   const Fields probed = std::exchange(source.unprobed, {});
   Fields differed = probed;
-  differed.erase(kDeferred);
   FieldNames disputed;
   for (const FieldChange& one : change) {
     const auto before = probed.find(one.field);
-    const bool back = before != probed.end() && before->second == one.to;
-    if (back) differed.erase(*disputed.insert(one.field).first);
-    differed[back ? kDisagrees : one.field];
+    if (before != probed.end() && before->second == one.to) {
+      disputed.insert(one.field);
+      differed.erase(one.field);
+    } else {
+      differed.try_emplace(one.field);
+    }
   }
   for (auto& [field, streak] : differed) {
     const auto before = source.streaks.find(field);
@@ -66,14 +67,16 @@ void count_streaks(SourceState& source, const std::vector<FieldChange>& change, 
         std::min(kEndlessStreak, before == source.streaks.end() ? 1 : std::stoi(before->second) + 1));
   }
   source.streaks = std::move(differed);
-  if (streaking(source, kRendersUntilNoisy).contains(kDisagrees)) rest(source, disputed, now);
+  source.repeats = 0;
+  source.disagreements = disputed.empty() ? 0 : std::min(source.disagreements + 1, kRendersUntilNoisy);
+  if (source.disagreements == kRendersUntilNoisy) rest(source, disputed, now);
 }
 
 std::vector<FieldChange> deferred_change(const SourceState& source, const FieldNames& masked) {
   std::vector<FieldChange> change;
-  if (!source.unprobed.contains(kDeferred)) return change;
+  if (source.repeats <= kRepeatsDetected) return change;
   for (const auto& [field, from] : source.unprobed) {
-    if (field == kDeferred || masked.contains(field)) continue;
+    if (masked.contains(field)) continue;
     const auto to = source.last.fields.find(field);
     change.push_back({field, from, to == source.last.fields.end() ? "" : to->second});
   }
@@ -160,14 +163,13 @@ Sighted apply_sighting(SourceState& source, const Reading* seen, const FieldName
 
   keep(source, *seen);
   if (source.shape_id) {
-    // Renders that each saw a newer stamp would outdate one another without end, so a repeat waits for a
-    // probe.
     const auto known = [&](const FieldChange& one) { return source.unprobed.contains(one.field); };
     if (std::ranges::all_of(change, known) || source.unprobed.size() > kMaxFields) {
-      source.unprobed[kDeferred];
-      return sighted;
+      source.repeats = std::min(source.repeats, kRepeatsDetected) + 1;
+      if (source.repeats > kRepeatsDetected) return sighted;
+    } else {
+      for (const FieldChange& one : change) source.unprobed.try_emplace(one.field, one.from);
     }
-    for (const FieldChange& one : change) source.unprobed.try_emplace(one.field, one.from);
   }
   detect(source, std::move(change), now);
   return sighted;

@@ -46,6 +46,8 @@ struct SourceState {
   int version = 0;
   int failures = 0;
   int noisy_renders = 0;
+  int disagreements = 0;  // probes in a row that found their own last answer after a render saw another
+  int repeats = 0;        // renders since the last probe that saw only `unprobed` fields move again
   std::optional<WallTime> probed_at;
   std::optional<WallTime> changed_at;
   std::optional<WallTime> noisy_until;

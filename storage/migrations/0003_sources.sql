@@ -13,6 +13,8 @@ CREATE TABLE sources (
   exposure_days real NOT NULL DEFAULT 0,
   failures      smallint NOT NULL DEFAULT 0,            -- in a row
   noisy_renders smallint NOT NULL DEFAULT 0,            -- in a row, caused by fields that always differ
+  disagreements smallint NOT NULL DEFAULT 0,            -- in a row: probes that found their last answer, not a render's
+  repeats       smallint NOT NULL DEFAULT 0,            -- renders that saw fields in `unprobed` move again
   withholds     boolean NOT NULL DEFAULT false,         -- a change makes snapshots wrong, not just old
   shell         boolean NOT NULL DEFAULT false,         -- url is a sample of the pages with one app shell
   origin        text COLLATE "C" NOT NULL,

@@ -115,15 +115,32 @@ TEST_CASE_METHOD(Store, "noise that cannot be masked ends in the routine interva
   CHECK(probe(2, field(name, 1)) == changed);
 }
 
-TEST_CASE_METHOD(Store, "renders that keep seeing a newer stamp outdate the others once between probes",
+TEST_CASE_METHOD(Store, "a price that renders see move again before a probe outdates the others again",
+                 "[noise]") {
+  const auto render_as = [&](int page, int price) {
+    render(page, std::to_string(price), {saw(source(1, "api"), field("/price", price))});
+  };
+  for (const int page : {1, 2}) add(page), render_as(page, 0);
+  probe(1, field("/price", 0));
+  for (int price = 1; price <= 8; ++price) {
+    INFO(price);
+    render_as(1, price);
+    CHECK(report(2)["outdated"] == true);
+    render_as(2, price);
+    CHECK(report(2)["outdated"] == false);
+    if (price % 4 == 0) CHECK(probe(1, field("/price", price)) == unchanged);
+  }
+}
+
+TEST_CASE_METHOD(Store, "renders that keep seeing a newer stamp outdate the others four times between probes",
                  "[noise]") {
   for (const int page : {1, 2}) add(page), render(page, "same", {saw(source(1, "api"), field("/at", 0))});
-  for (int at = 1; at <= 5; ++at) render(1, "same", {saw(source(1, "api"), field("/at", at))});
-  CHECK(report(2)["generation"] == 1);
-  render(2, "same", {saw(source(1, "api"), field("/at", 5))});
-  CHECK(probe(1, field("/at", 5)) == changed);
+  for (int at = 1; at <= 20; ++at) render(1, "same", {saw(source(1, "api"), field("/at", at))});
+  CHECK(report(2)["generation"] == 4);
+  render(2, "same", {saw(source(1, "api"), field("/at", 20))});
+  CHECK(probe(1, field("/at", 20)) == changed);
   CHECK(report(2)["outdated"] == true);
-  CHECK(probe(1, field("/at", 5)) == unchanged);
+  CHECK(probe(1, field("/at", 20)) == unchanged);
 }
 
 TEST_CASE_METHOD(Store, "a source that answers probes and renders differently is rested, not masked",
