@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include "support/catch.h"
 #include "support/postgres.h"
@@ -148,4 +149,16 @@ TEST_CASE("doctor passes a sound set-up, and says how to mend a broken one", "[o
   CHECK(!mentions(found["database"], "hunter2"));
   CHECK_THAT(found["render"], StartsWith("failed"));
   CHECK(mentions(found["render"], "site.secret"));
+}
+
+TEST_CASE("doctor names a closed folder above state_dir, which stops only root's cluster", "[operator]") {
+  Shop shop(1);
+  const Scratch home;
+  std::filesystem::permissions(home.path(), std::filesystem::perms::owner_all);
+  auto found =
+      doctor(shop.origin().url(),
+             {"state_dir=" + (home.path() / "state").string(), "render.browser=/no/such/browser"}, 1);
+  INFO(found["state_dir"]);
+  CHECK(mentions(found["state_dir"],
+                 geteuid() == 0 ? "other users cannot enter " + home.path().string() : "ok"));
 }

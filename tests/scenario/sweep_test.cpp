@@ -4,6 +4,7 @@
 #include "support/postgres.h"
 #include "support/series.h"
 #include "support/shop.h"
+#include "support/text.h"
 #include "support/wait.h"
 
 using namespace prerenderd;
@@ -159,6 +160,19 @@ TEST_CASE("failed probes, edited rules and dry runs trigger nothing; a 410 does"
   CHECK(site.render(1) == std::multiset{2});
 }
 
+TEST_CASE("a rule that cannot read its source is named once, and an outage blames no rule", "[sweep]") {
+  Site site(3, {});
+  const auto warnings = [&] { return times_mentioned(site.daemon.log(), "the rule product cannot read"); };
+  site.shop.fail_with(500);
+  site.daemon.await_metric(kProbesFailed, 3);
+  CHECK(warnings() == 0);
+  site.shop.fail_with(403);
+  REQUIRE(eventually([&] { return warnings() > 0; }));
+  site.daemon.await_metric(kProbesFailed, site.daemon.metric(kProbesFailed) + 6);
+  REQUIRE(site.daemon.stop() == 0);
+  CHECK(warnings() == 1);
+}
+
 TEST_CASE("jsonld and text rules read the page itself, and a POST rule sends its body", "[sweep]") {
   Origin origin;
   Postgres postgres;
@@ -212,10 +226,11 @@ TEST_CASE("a pass keeps to its share, past a slow answer, and resumes after a re
 
 TEST_CASE("Retry-After stops probes for as long as it says", "[sweep]") {
   Site site(5, {"probe.concurrency=1"});
+  site.restart();
   site.shop.fail_with(429, {{"retry-after", "2"}});
   site.daemon.await_metric("probe_pushbacks_total", 1);
-  site.shop.fail_with(0);
   const std::size_t before = site.shop.origin().requests("/api/").size();
+  site.shop.fail_with(0);
   site.await_passes(2);
   const auto requests = site.shop.origin().requests("/api/");
   CHECK(requests.at(before).at - requests.at(before - 1).at >= 2s);

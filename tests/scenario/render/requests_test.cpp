@@ -91,8 +91,11 @@ TEST_CASE("a page reaches no private address outside the configured origins", "[
 
   CHECK_THAT(captured(rig.render("/page")).html, has("Blue kettle"));
   CHECK(captured(rig.render("/bounce")).status == 302);
-  CHECK(inside.requests().empty());
   CHECK(rig.metrics.browser_blocked("private_address").Value() >= 8);
+  rig.app("/needs-it", "fetch('" + inside.url("/data") + "').then(() => app.textContent = 'Blue kettle')");
+  CHECK_THAT(failure_of(rig.render("/needs-it")),
+             has("127.0.0.1:" + port + ", which site.api_origins can allow"));
+  CHECK(inside.requests().empty());
 
   // The same page does reach it once it is configured, so it was the guard that stopped it.
   rig.settings.api_origins = {inside.url(), "http://localhost:" + port};

@@ -129,6 +129,21 @@ TEST_CASE("slow misses delay neither hits, lookups nor another class", "[serve]"
   CHECK(eventually([&] { return site.daemon.metric(kWaiting) == 0; }, 20s));
 }
 
+TEST_CASE("a large answer of the origin holds its slot until it is read", "[serve]") {
+  ServedSite site({"admission.crawler.misses=1", "admission.timeout=50ms"});
+  // More than the kernel buffers for a client that does not read.
+  const std::string manual(24UL << 20, 'x');
+  site.origin.set("/manual.pdf", {.body = manual, .type = "application/pdf"});
+  site.origin.set("/a.txt", {.body = "text", .type = "text/plain"});
+  Wire slow(ServedSite::port_of(site.daemon.serve_url()));
+  slow.get("/" + site.origin.url("/manual.pdf"), "User-Agent: Googlebot\r\n");
+  site.daemon.await_metric(R"(serve_requests_total{result="origin"})", 1);
+  CHECK(site.page("/a.txt").status == 503);
+  CHECK(slow.answer().body.size() == manual.size());
+  REQUIRE(eventually([&] { return site.daemon.metric(kWaiting) == 0; }));
+  CHECK(site.page("/a.txt").body == "text");
+}
+
 TEST_CASE("junk URLs are bounded, and queue behind known pages", "[serve]") {
   const auto [setting, outcome] = GENERATE(table<std::string, std::string>(
       {{"serve.discovered.rate_per_second=0.0001", "rate_limited"}, {"serve.discovered.max=2", "full"}}));
