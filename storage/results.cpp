@@ -103,7 +103,8 @@ class Completion {
     if (auto doubt = check_doubts(result, lease)) failure = std::move(doubt);
     if (!failure) return succeed(result, lease);
     // One odd answer must not cost a page its snapshot.
-    if (failure->kind == RenderFailure::Kind::not_html && (!has_snapshot(target) || lease.attempts > 1)) {
+    const bool again = lease.attempts > 1 && lease.last_failure == failure->reason;
+    if (failure->kind == RenderFailure::Kind::not_html && (!has_snapshot(target) || again)) {
       succeed(result, lease);
     } else {
       failures_.push_back(

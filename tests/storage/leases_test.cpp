@@ -160,6 +160,28 @@ TEST_CASE_METHOD(Store, "a bad render keeps the snapshot and backs off", "[lease
   CHECK(stored_html(*this, 1) == "good");
 }
 
+TEST_CASE_METHOD(Store, "a page loses its snapshot only to the second answer in a row that is not HTML",
+                 "[leases]") {
+  const auto answer_text = [&] {
+    storage::Result made = result(lease(1), "");
+    made.failure = {RenderFailure::Kind::not_html, "the origin answered with text/plain"};
+    store(made);
+  };
+  add(1);
+  render(1, "good");
+  SECTION("after a lease that was lost") {
+    lease(1);
+  }
+  SECTION("after another failure") {
+    render(1, "error page", {}, 500);
+  }
+  answer_text();
+  REQUIRE(postgres.number("SELECT count(*) FROM snapshots") == 1);
+  answer_text();
+  CHECK(postgres.number("SELECT count(*) FROM snapshots") == 0);
+  CHECK(report(1)["not_html"] == true);
+}
+
 TEST_CASE_METHOD(Store, "a sharp shrink is stored only once a later render confirms it", "[leases]") {
   const std::string full = "<p>" + std::string(1000, 'x') + "</p>";
   add(1);
