@@ -173,9 +173,8 @@ template <class Work>
 auto Connection::guarded(Work work) {
   try {
     return work();
-  } catch (const pqxx::sql_error& error) {
-    if (error.sqlstate() == "40P01") throw Deadlock(one_line(error.what()));
-    throw Error(one_line(error.what()));
+  } catch (const pqxx::deadlock_detected& error) {
+    throw Deadlock(one_line(error.what()));
   } catch (const pqxx::failure& error) {
     throw Error(one_line(error.what()));
   }

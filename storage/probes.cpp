@@ -7,6 +7,8 @@
 namespace prerenderd::storage {
 namespace {
 
+const Probe kSampleLeft{.failure = "its sample page has gone or moved"};
+
 struct NextSample {
   TargetId last{};
   std::string url;
@@ -57,11 +59,10 @@ RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> pr
       const bool replace = state.shell && !dry_run && (left || record.probe.result == Probe::Result::failed);
       const auto next = replace ? next_sample(connection, state.id) : std::nullopt;
       if (next) state.url = next->url;
-      if (next && left) {
-        departed.push_back({next->last, state.id});
-        record.probe = {.failure = "its sample page has gone or moved"};
-      }
-      const ProbeOutcome outcome = apply_probe(state, record.probe, noise.masked(state), dry_run, now);
+      if (next && left) departed.push_back({next->last, state.id});
+      // The record stays as it is, for a second run after a deadlock.
+      const Probe& probe = next && left ? kSampleLeft : record.probe;
+      const ProbeOutcome outcome = apply_probe(state, probe, noise.masked(state), dry_run, now);
       recorded.outcomes.push_back(outcome);
       if (state.shape_id && outcome != ProbeOutcome::failed && !dry_run) {
         noise.note_probe(*state.shape_id, restless_fields(state));

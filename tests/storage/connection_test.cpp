@@ -1,4 +1,5 @@
 #include <future>
+#include <latch>
 #include <map>
 
 #include "scheduler/pattern.h"
@@ -106,6 +107,26 @@ TEST_CASE("a connection lost in any call is reported as such, and opened again",
     CHECK(Pattern("(?i)connection").matches(message));
     CHECK(postgres.number("SELECT (SELECT count(*) FROM at_once) + (SELECT count(*) FROM at_commit)") == 0);
   }
+}
+
+TEST_CASE("the loser of a deadlock runs again", "[connection]") {
+  Postgres postgres(Postgres::Schema::none);
+  postgres.connection().script("CREATE TABLE counts AS SELECT id, 0 AS n FROM generate_series(1, 2) id");
+  std::latch both_hold_one(2);
+  const auto add = [&](int first, int second) {
+    storage::Connection own(postgres.url());
+    int runs = 0;
+    own.transaction([&] {
+      own.query("UPDATE counts SET n = n + 1 WHERE id = $1", {first});
+      if (++runs == 1) both_hold_one.arrive_and_wait();
+      own.query("UPDATE counts SET n = n + 1 WHERE id = $1", {second});
+    });
+    return runs;
+  };
+  auto one = std::async(std::launch::async, add, 1, 2);
+  auto other = std::async(std::launch::async, add, 2, 1);
+  CHECK(one.get() + other.get() >= 3);
+  CHECK(postgres.number("SELECT count(*) FROM counts WHERE n = 2") == 2);
 }
 
 TEST_CASE("a malformed database URL is not quoted", "[connection]") {
