@@ -1,8 +1,11 @@
 #include "storage/serving.h"
 
+#include <csignal>
+
 #include "storage/page_changes.h"
 #include "support/catch.h"
 #include "support/postgres.h"
+#include "support/wait.h"
 
 namespace prerenderd::storage {
 namespace {
@@ -31,7 +34,27 @@ TEST_CASE("a change that commits after a later one is still followed, once", "[s
 
 TEST_CASE("a position from another history of the database drops everything", "[serve]") {
   test::Postgres database;
-  CHECK(page_changes_since(database.connection(), "900000000:900000000:").all);
+  const std::string now = page_changes_since(database.connection(), std::nullopt).position;
+  CHECK(page_changes_since(database.connection(), "900000000:900000000:" + now.substr(now.find(' '))).all);
+}
+
+TEST_CASE("a position from before a crash drops everything, since ids may be used again", "[serve]") {
+  test::Postgres database;
+  Connection& db = database.connection();
+  const std::string before = page_changes_since(db, std::nullopt).position;
+  log_page_changes(db, std::array{TargetId{1}});
+  REQUIRE_FALSE(page_changes_since(db, before).all);
+  kill(static_cast<pid_t>(database.number("SELECT pg_backend_pid()")), SIGKILL);
+  std::optional<PageChanges> after;
+  REQUIRE(test::eventually([&] {
+    try {
+      after = page_changes_since(db, before);
+      return after->all;
+    } catch (const Error&) {
+      return false;
+    }
+  }));
+  CHECK_FALSE(page_changes_since(db, after->position).all);
 }
 
 TEST_CASE("a target is found by its URL, not by its hash alone", "[serve]") {
