@@ -123,10 +123,12 @@ Task<> Drain::pump() {
 
 Task<> Drain::fire(TargetId target) {
   const bool budgeted = node_.settings->probe.trigger.max_per_pass > 0;
+  bool done = false;
   try {
     // None is done for a page that was rendered meanwhile.
-    if (co_await node_.database.run(
-            [&](storage::Connection& db) { return storage::trigger(db, {&target, 1}, budgeted); }) > 0) {
+    done = co_await node_.database.run(
+        [&](storage::Connection& db) { return storage::trigger(db, {&target, 1}, budgeted) > 0; });
+    if (done) {
       node_.metrics.triggers("done").Increment();
       node_.wakeups.announce(Topic::render);
     }
@@ -136,7 +138,7 @@ Task<> Drain::fire(TargetId target) {
     spdlog::debug("a trigger failed: {}", error.what());
   }
   if (fired_during_refill_) fired_during_refill_->insert(target);
-  queue_.finish(target);
+  queue_.finish(target, done);
   note_progress();
 }
 

@@ -36,7 +36,7 @@ std::optional<TargetId> TriggerQueue::start(Instant now) {
   const Entry entry = *first;
   order_.erase(entry);
   pending_.erase(entry.target);
-  in_flight_.insert(entry.target);
+  in_flight_.emplace(entry.target, pass_);
   pacer_.take(now, spacing_for(limits_.rate_per_second));
   last_start_ = now;
   ++spent_;
@@ -48,11 +48,13 @@ std::optional<Instant> TriggerQueue::next_start(Instant now) const {
   return pacer_.next(now);
 }
 
-void TriggerQueue::finish(TargetId target) {
-  in_flight_.erase(target);
+void TriggerQueue::finish(TargetId target, bool done) {
+  const auto ended = in_flight_.extract(target);
+  if (ended && !done && ended.mapped() == pass_) --spent_;
 }
 
 void TriggerQueue::begin_pass(int already_spent) {
+  ++pass_;
   spent_ = already_spent;
 }
 

@@ -5,7 +5,6 @@
 #include <optional>
 #include <set>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "scheduler/ids.h"
 #include "scheduler/pacing/pacer.h"
@@ -34,7 +33,8 @@ class TriggerQueue {
   std::optional<TargetId> start(Instant now);
   // Nothing if time alone will not let one start.
   std::optional<Instant> next_start(Instant now) const;
-  void finish(TargetId target);
+  // One that made no page due gives its part of the budget back.
+  void finish(TargetId target, bool done = true);
   // Renews the budget. What is still pending counts against the new one.
   void begin_pass(int already_spent = 0);
   // Drops what is pending, and says how many that was.
@@ -66,7 +66,8 @@ class TriggerQueue {
   std::optional<Instant> last_start_;
   std::set<Entry> order_;
   std::unordered_map<TargetId, Entry> pending_;
-  std::unordered_set<TargetId> in_flight_;
+  std::unordered_map<TargetId, std::uint64_t> in_flight_;  // with the pass that paid for it
+  std::uint64_t pass_ = 0;
   std::uint64_t arrivals_ = 0;
   std::int64_t spent_ = 0;
 };

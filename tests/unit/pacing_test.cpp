@@ -114,6 +114,17 @@ TEST_CASE("a full queue and a spent budget defer, each by name", "[pacing]") {
   CHECK(drain(queue, kStart + 1h).size() == 2);
 }
 
+TEST_CASE("a trigger that was not done costs its own pass nothing", "[pacing]") {
+  TriggerQueue queue({.max_per_pass = 2});
+  fill(queue, 2);
+  queue.finish(queue.start(kStart).value(), false);
+  CHECK(queue.room() == 1);
+  const TargetId late = queue.start(kStart + 1h).value();
+  queue.begin_pass();
+  queue.finish(late, false);
+  CHECK(queue.room() == 2);
+}
+
 TEST_CASE("stopping abandons what is pending, and not what is in flight", "[pacing]") {
   TriggerQueue queue({});
   fill(queue, 3);
