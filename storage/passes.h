@@ -53,7 +53,7 @@ OriginSample sample_sources(Connection& connection, const std::string& origin);
 
 // A place in an origin's sources, which are ordered by due time and id.
 struct DueCursor {
-  std::string due_at = "epoch";
+  std::string due_at = "1970-01-01 00:00:01+00";  // past the hints
   SourceId id{INT64_MAX};
 };
 
@@ -62,8 +62,11 @@ struct DueCursor {
 std::optional<std::vector<DueSource>> next_due_sources(Connection& connection, const std::string& origin,
                                                        std::optional<WallTime> horizon, DueCursor& cursor,
                                                        std::size_t limit);
+// They stay marked as taken until a probe reschedules them.
 std::vector<DueSource> take_hinted_sources(Connection& connection, const std::string& origin,
                                            std::size_t limit);
+// Offers again the hints that were taken by a pass which was cut short.
+void return_hints(Connection& connection, std::span<const std::string> origins);
 // In the order of their ids, after `after`.
 std::vector<DueSource> sources_of_rule(Connection& connection, const std::string& rule, SourceId after,
                                        std::size_t limit);

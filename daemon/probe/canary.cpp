@@ -37,17 +37,27 @@ Task<Duration> Canary::check(std::string rule) {
   const auto& canary = settings->probe.canary;
   const auto state =
       co_await node_.database.run([&](storage::Connection& db) { return storage::read_canary(db, rule); });
-  if (state.since_probe < canary.interval) co_return canary.interval - state.since_probe;
+  if (state.since_probe < canary.interval) {
+    unjudged_.erase(rule);
+    co_return canary.interval - state.since_probe;
+  }
 
-  const auto tally = std::make_shared<Tally>();
-  RuleFeed sample(node_, rule, {.count = static_cast<std::size_t>(canary.count), .tally = tally});
-  if (!co_await run_pass(node_, prober_, sample, Share::side, [this] { return leading(); }))
-    co_return settings->poll.idle;
+  // A sample that is cut short is judged as far as it got, since a repeat would find that part unchanged.
+  std::shared_ptr<Tally> tally = unjudged_[rule];
+  const auto trips = [&] {
+    return tally && !settings->probe.dry_run &&
+           canary_trips(tally->compared, tally->changed, canary.threshold, state.since_trip, canary.hold_off);
+  };
+  if (!trips()) {
+    tally = unjudged_[rule] = std::make_shared<Tally>();
+    RuleFeed sample(node_, rule, {.count = static_cast<std::size_t>(canary.count), .tally = tally});
+    if (!co_await run_pass(node_, prober_, sample, Share::side, [this] { return leading(); }) && !trips())
+      co_return settings->poll.idle;
+  }
 
-  const bool tripped =
-      !settings->probe.dry_run &&
-      canary_trips(tally->compared, tally->changed, canary.threshold, state.since_trip, canary.hold_off);
+  const bool tripped = trips();
   co_await node_.database.run([&](storage::Connection& db) { storage::note_canary(db, rule, tripped); });
+  unjudged_.erase(rule);
   if (tripped) {
     spdlog::warn("the canary of the rule {} tripped: {} of {} sources changed, so all of them are probed now",
                  rule, tally->changed, tally->compared);

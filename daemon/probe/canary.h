@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string>
 
 #include "daemon/probe/prober.h"
@@ -20,6 +21,7 @@ class Canary : public Role {
 
   Node& node_;
   Prober& prober_;
+  std::map<std::string, std::shared_ptr<Tally>> unjudged_;  // by rule, until the verdict is stored
 };
 
 }  // namespace prerenderd

@@ -111,7 +111,9 @@ class Hinted : public Feed {
         [&](storage::Connection& db) { return storage::take_hinted_sources(db, origin_, limit); });
     co_return sources.empty() ? std::nullopt : Sources(std::move(sources));
   }
-  ProbeOptions options_for(const storage::DueSource& /*source*/) override { return {}; }
+  ProbeOptions options_for(const storage::DueSource& /*source*/) override {
+    return {.reschedule = [](const SourceState&, WallTime now) { return now; }};
+  }
 
  private:
   Node& node_;

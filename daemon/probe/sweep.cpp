@@ -46,6 +46,8 @@ Task<Polled> Sweep::poll() {
     co_await clear_doubt(state.tripped_rules.front());
     co_return Polled{true};
   }
+  if (state.hinted)
+    co_await node_.database.run([&](storage::Connection& db) { storage::return_hints(db, origins); });
   co_return co_await sweep(std::move(state));
 }
 

@@ -1,6 +1,6 @@
 CREATE TABLE sources (
   id            bigint PRIMARY KEY,                     -- hash of the request, and of the rule's name
-  due_at        timestamptz NOT NULL DEFAULT now(),     -- 'epoch': a sitemap hinted at a change
+  due_at        timestamptz NOT NULL DEFAULT now(),     -- 'epoch': a sitemap hinted at a change; a second on: taken
   probed_at     timestamptz,                            -- the last probe that succeeded
   changed_at    timestamptz,
   noisy_until   timestamptz,                            -- the fields in `shown` are ignored until then

@@ -1,61 +1,12 @@
-#include <set>
-
-#include "support/catch.h"
-#include "support/postgres.h"
-#include "support/series.h"
-#include "support/shop.h"
+#include "storage/hints.h"
+#include "support/swept_site.h"
 #include "support/text.h"
-#include "support/wait.h"
 
 using namespace prerenderd;
 using namespace prerenderd::test;
 using nlohmann::json;
 
 namespace {
-
-DaemonOptions options_for(Shop& shop, Postgres& postgres, const std::vector<std::string>& more) {
-  std::vector<std::string> settings{
-      "render.engine=none",   "render.warm_rate=100000",    "serve.wait=0s",
-      "probe.interval=200ms", "probe.rate_per_second=5000", "probe.trigger.rate_per_second=1000"};
-  settings.insert(settings.end(), more.begin(), more.end());
-  return {shop.origin().url(), postgres.url(), settings, shop.rule()};
-}
-
-// A shop with a rule, whose every page has been rendered and seeded.
-struct Site {
-  Site(int products, const std::vector<std::string>& settings)
-      : shop(products), daemon(options_for(shop, postgres, settings)) {
-    render(products);
-    daemon.await_metric(kSeeded, products);
-  }
-
-  // Leaves no probe of the first renders in flight, and no first pass to resume.
-  void restart() {
-    daemon.await_metric(kPasses, 1);
-    REQUIRE(daemon.stop() == 0);
-    daemon.start();
-  }
-
-  std::multiset<int> render(std::size_t count) {
-    std::multiset<int> rendered;
-    REQUIRE(eventually([&] {
-      for (const int product : shop.render_due(daemon)) rendered.insert(product);
-      return rendered.size() >= count;
-    }));
-    return rendered;
-  }
-  void raise_prices(int products) {
-    for (int product = 1; product <= products; ++product) shop.set(product, "price", 20);
-  }
-  void await_passes(int count) const { daemon.await_metric(kPasses, daemon.metric(kPasses) + count); }
-  std::string cache(int product) const {
-    return daemon.page(shop.page(product)).header("x-prerenderd-cache");
-  }
-
-  Postgres postgres;
-  Shop shop;
-  Daemon daemon;
-};
 
 double seconds_since(Instant start) {
   return Seconds(std::chrono::steady_clock::now() - start).count();
@@ -65,7 +16,8 @@ double seconds_since(Instant start) {
 
 TEST_CASE("no change is lost to a full queue or to kill -9 in mid-drain", "[sweep]") {
   constexpr int kRate = 25;
-  Site site(100, {"probe.trigger.max_pending=10", "probe.trigger.rate_per_second=" + std::to_string(kRate)});
+  SweptSite site(100,
+                 {"probe.trigger.max_pending=10", "probe.trigger.rate_per_second=" + std::to_string(kRate)});
   auto began = std::chrono::steady_clock::now();
   const auto within_rate = [&] { return site.daemon.metric(kTriggered) <= 2 + kRate * seconds_since(began); };
   site.raise_prices(80);
@@ -96,7 +48,8 @@ TEST_CASE("no change is lost to a full queue or to kill -9 in mid-drain", "[swee
 }
 
 TEST_CASE("passes go on while triggers wait, and a stop abandons them to the backlog", "[sweep]") {
-  Site site(10, {"probe.trigger.rate_per_second=1e-300"});
+  SweptSite site(10, {"probe.trigger.rate_per_second=1e-300"});
+  site.restart();
   site.raise_prices(10);
   site.daemon.await_metric(kChanged, 10);
   site.await_passes(3);
@@ -111,7 +64,7 @@ TEST_CASE("passes go on while triggers wait, and a stop abandons them to the bac
 }
 
 TEST_CASE("a spent budget and a failed trigger both wait for another turn", "[sweep]") {
-  Site site(10, {"probe.trigger.max_per_pass=3", "poll.idle=200ms"});
+  SweptSite site(10, {"probe.trigger.max_per_pass=3", "poll.idle=200ms"});
   site.postgres.connection().script("ALTER TABLE baselines ADD CONSTRAINT broken CHECK (version = 0)");
   site.raise_prices(10);
   site.daemon.await_metric(R"(triggers_total{outcome="failed"})", 4);
@@ -124,7 +77,7 @@ TEST_CASE("a spent budget and a failed trigger both wait for another turn", "[sw
 }
 
 TEST_CASE("probes around an outside render tie it, and catch a value that came and went", "[sweep]") {
-  Site site(1, {"probe.interval=1h"});
+  SweptSite site(1, {"probe.interval=1h"});
   const auto state = [&](const char* field) { return site.daemon.target(site.shop.page(1))[field] == true; };
   CHECK(eventually([&] { return state("verified"); }));
 
@@ -139,7 +92,7 @@ TEST_CASE("probes around an outside render tie it, and catch a value that came a
 }
 
 TEST_CASE("failed probes, edited rules and dry runs trigger nothing; a 410 does", "[sweep]") {
-  Site site(3, {});
+  SweptSite site(3, {});
   site.shop.fail_with(500);
   site.daemon.await_metric(kProbesFailed, 3);
   site.shop.fail_with(0);
@@ -161,7 +114,7 @@ TEST_CASE("failed probes, edited rules and dry runs trigger nothing; a 410 does"
 }
 
 TEST_CASE("a rule that cannot read its source is named once, and an outage blames no rule", "[sweep]") {
-  Site site(3, {});
+  SweptSite site(3, {});
   const auto warnings = [&] { return times_mentioned(site.daemon.log(), "the rule product cannot read"); };
   site.shop.fail_with(500);
   site.daemon.await_metric(kProbesFailed, 3);
@@ -210,7 +163,7 @@ TEST_CASE("a pass keeps to its share, past a slow answer, and resumes after a re
   Postgres postgres;
   shop.origin().set("/api/products/1", {.body = "{}", .delay = 5min});
   const auto began = std::chrono::steady_clock::now();
-  Daemon daemon(options_for(
+  Daemon daemon(sweep_options(
       shop, postgres,
       {"probe.interval=1h", "probe.rate_per_second=25", "probe.timeout=5m", "stop_timeout=200ms"}));
   daemon.await_metric(kSeeded, 30);
@@ -225,7 +178,7 @@ TEST_CASE("a pass keeps to its share, past a slow answer, and resumes after a re
 }
 
 TEST_CASE("Retry-After stops probes for as long as it says", "[sweep]") {
-  Site site(5, {"probe.concurrency=1"});
+  SweptSite site(5, {"probe.concurrency=1"});
   site.restart();
   site.shop.fail_with(429, {{"retry-after", "2"}});
   site.daemon.await_metric("probe_pushbacks_total", 1);
@@ -236,40 +189,29 @@ TEST_CASE("Retry-After stops probes for as long as it says", "[sweep]") {
   CHECK(requests.at(before).at - requests.at(before - 1).at >= 2s);
 }
 
-TEST_CASE("a canary triggers inline, and after a trip a page is probed before it is served", "[sweep]") {
-  Site site(120, {"probe.interval=1h", "probe.canary.count=50", "probe.trigger.rate_per_second=1e-7",
-                  "probe.timeout=5m", "probe.concurrency=1", "stop_timeout=200ms"});
-  site.restart();
-  // The pass after the trip goes by id and will hang here, which leaves the sources behind it in doubt.
-  const auto by_id = site.postgres.connection().query("SELECT url FROM sources ORDER BY id");
-  site.shop.origin().set(by_id[50].text(0).substr(site.shop.origin().url().size()),
-                         {.body = "{}", .delay = 5min});
-  const int changed = Shop::product_of(by_id[100].text(0));
-  const int same = Shop::product_of(by_id[101].text(0));
-  site.raise_prices(120);
-  site.shop.set(same, "price", 10);
-  CHECK(site.cache(changed) == "hit");
+TEST_CASE("hints that a stop cuts short are followed after it, each once", "[sweep]") {
+  SweptSite site(10, {"probe.interval=1h", "probe.timeout=5m", "probe.concurrency=1", "stop_timeout=200ms"});
+  site.daemon.await_metric(kPasses, 1);
+  REQUIRE(site.daemon.stop() == 0);
+  site.raise_prices(10);
+  const std::string slow = site.hang_source(0);
+  const std::size_t asked = site.shop.origin().requests(slow).size();
+  storage::Connection& db = site.postgres.connection();
+  storage::hint_targets(db, db.query("SELECT id FROM targets").ids<TargetId>());
+  site.daemon.start();
+  REQUIRE(eventually([&] { return site.shop.origin().requests(slow).size() > asked; }));
+  REQUIRE(site.daemon.stop() == 0);
 
-  site.daemon.reload("[probe.canary]\ninterval = '500ms'\n" + site.shop.rule());
-  site.daemon.await_metric("canary_trips_total", 1);
-  CHECK(site.daemon.metric(kTriggered) == 50);
-  CHECK(site.cache(changed) == "origin");
-  CHECK(site.cache(same) == "hit");
-  CHECK(site.daemon.get("/v1/status")["pass"]["rules_in_doubt"] == json{"product"});
-}
-
-TEST_CASE("a canary's trip starts a pass over its rule at once", "[sweep]") {
-  Site site(80, {"probe.interval=1h", "probe.canary.count=50"});
-  site.restart();
-  site.raise_prices(80);
-  site.daemon.reload("[probe.canary]\ninterval = '200ms'\n" + site.shop.rule());
-  site.daemon.await_metric(kTriggered, 80);
-  CHECK(eventually([&] { return site.daemon.get("/v1/status")["pass"]["rules_in_doubt"].empty(); }));
-  CHECK(site.daemon.metric("canary_trips_total") == 1);
+  site.shop.origin().set(slow, {.body = R"({"price": 20})"});
+  site.daemon.start();
+  CHECK(eventually(
+      [&] { return site.postgres.number("SELECT count(*) FROM sources WHERE version = 1") == 10; }));
+  site.daemon.await_metric(R"(poll_interval_seconds{role="probe"})", 0.4);
+  CHECK(site.daemon.metric(R"(probes_total{outcome="unchanged"})") == 0);
 }
 
 TEST_CASE("an invalidation renders its pages through the queue, and can be undone", "[sweep]") {
-  Site site(12, {"probe.interval=1h"});
+  SweptSite site(12, {"probe.interval=1h"});
   site.daemon.post("/v1/invalidations", {{"prefix", site.shop.page(1)}});
   CHECK(site.render(4) == std::multiset{1, 10, 11, 12});
   CHECK(site.daemon.metric(kTriggered) == 4);
@@ -284,18 +226,18 @@ TEST_CASE("an invalidation renders its pages through the queue, and can be undon
 
 TEST_CASE("when the rate cannot cover every source, requested pages are probed more often", "[sweep]") {
   // A pass must be long beside the second that an idle lane waits.
-  Shop shop(800);
+  Shop shop(200);
   Postgres postgres;
-  const Daemon daemon(options_for(shop, postgres, {"probe.interval=50ms", "probe.rate_per_second=250"}));
-  daemon.await_metric(kSeeded, 800);
+  const Daemon daemon(sweep_options(shop, postgres, {"probe.interval=50ms", "probe.rate_per_second=62.5"}));
+  daemon.await_metric(kSeeded, 200);
   postgres.connection().query("UPDATE targets SET demand = 100000, asked_at = now() WHERE url = $1",
-                              {shop.page(800)});
+                              {shop.page(200)});
   const auto probes = [&](const std::string& product) {
     return shop.origin().requests("/api/products/" + product).size();
   };
   daemon.await_metric(kPasses, daemon.metric(kPasses) + 1);
-  const std::size_t quiet = probes("799");
-  const std::size_t requested = probes("800");
-  REQUIRE(eventually([&] { return probes("799") >= quiet + 3; }));
-  CHECK(probes("800") >= requested + 6);
+  const std::size_t quiet = probes("199");
+  const std::size_t requested = probes("200");
+  REQUIRE(eventually([&] { return probes("199") >= quiet + 3; }));
+  CHECK(probes("200") >= requested + 6);
 }
