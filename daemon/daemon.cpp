@@ -9,10 +9,15 @@
 #include "daemon/database_server.h"
 #include "daemon/logging.h"
 #include "daemon/roles.h"
+#include "daemon/stop_deadline.h"
 #include "storage/state_lock.h"
 
 namespace prerenderd {
 namespace {
+
+// What a stop may take beyond stop_timeout: to cut work short and leave, and to shut a private cluster down.
+constexpr Duration kTimeToLeave = 10s;
+constexpr Duration kTimeToShutDown = 40s;
 
 // Every connection is a descriptor, and the usual soft limit is 1024.
 void raise_descriptor_limit() {
@@ -29,6 +34,7 @@ class Daemon {
       : load_(reload), signals_(loop_.io(), SIGTERM, SIGINT, SIGHUP), server_(loop_), chores_(loop_) {}
 
   int run(config::Settings settings) {
+    note_stop_limit(settings);
     await_signal();
     loop_.run(live(std::move(settings)));
     return status_;
@@ -57,23 +63,20 @@ class Daemon {
     roles_->start();
     spdlog::info("{}", roles_->greeting());
     sd_notify(0, "READY=1");
+    if (reload_owed_) chores_.spawn("reload", reload());
 
     // The watchdog is fed from the loop, so a stuck loop gets the daemon restarted.
     for (Instant due = Clock::now() + 1s; co_await loop_.sleep_until(due); due = Clock::now() + 1s) {
       metrics_.event_loop_lag_seconds.Observe(Seconds(Clock::now() - due).count());
+      node_->membership.check();
       sd_notify(0, "WATCHDOG=1");
     }
 
     spdlog::info("stopping");
     sd_notify(0, "STOPPING=1");
-    if (!co_await roles_->finish()) {
-      // Only a database call that hangs gets here. Its thread cannot be joined, and nothing is lost by
-      // leaving.
-      spdlog::error("some work would not end; leaving without it");
-      co_await server_.close();
-      stop_logging();
-      std::_Exit(1);
-    }
+    // Only a database call can hang past that, and the end of a private cluster ends it.
+    if (!co_await roles_->finish()) co_await server_.close();
+    co_await roles_->join();
     co_await chores_.join();
     chores_.spawn("leaving the cluster", node_->membership.leave());
     co_await chores_.join();
@@ -84,12 +87,20 @@ class Daemon {
     signals_.async_wait([this](const boost::system::error_code& error, int number) {
       if (error) return;
       if (number != SIGHUP) {
+        if (!deadline_) deadline_.emplace(stop_limit_);
         loop_.stop();
-      } else if (roles_ && !loop_.stopping()) {
+      } else if (!roles_) {
+        reload_owed_ = true;
+      } else if (!loop_.stopping()) {
         chores_.spawn("reload", reload());
       }
       await_signal();
     });
+  }
+
+  void note_stop_limit(const config::Settings& settings) {
+    stop_limit_ =
+        settings.stop_timeout + kTimeToLeave + (settings.database.url.empty() ? kTimeToShutDown : 0s);
   }
 
   Task<> reload() {
@@ -100,6 +111,7 @@ class Daemon {
         spdlog::warn("{} changes only with a restart", key);
       }
       set_log_level(loaded.settings.log.level);
+      note_stop_limit(loaded.settings);
       node_->settings = std::make_shared<const config::Settings>(std::move(loaded.settings));
       node_->wakeups.wake_all();
       spdlog::info("the settings were reloaded");
@@ -108,6 +120,7 @@ class Daemon {
   }
 
   const std::function<config::Loaded()>& load_;
+  std::optional<StopDeadline> deadline_;  // first, so that it also bounds the end of the others
   Loop loop_;
   boost::asio::signal_set signals_;
   metrics::Catalogue metrics_;
@@ -116,6 +129,8 @@ class Daemon {
   std::optional<Node> node_;
   std::optional<Roles> roles_;
   TaskGroup chores_;
+  Duration stop_limit_{};
+  bool reload_owed_ = false;  // SIGHUP came during the start
   int status_ = 0;
 };
 

@@ -44,7 +44,7 @@ struct Roles::Parts {
         completer(node, prober, lessor),
         janitor(node),
         admin({node, admission, refresher, lessor, completer}),
-        all{&refresher, &prober, &completer, &janitor, &admin} {}
+        all{&refresher, &prober, &doubts, &completer, &janitor, &admin} {}
 
   template <class Part>
   Part& add(std::unique_ptr<Part> part) {

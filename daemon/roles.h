@@ -20,6 +20,7 @@ class Roles {
   // After Loop::stop(): lets work in flight finish until stop_timeout, then cuts it short.
   // False if some would not end even then.
   Task<bool> finish();
+  Task<> join() { return running_.join(); }
 
  private:
   struct Parts;

@@ -69,7 +69,8 @@ Catalogue::Catalogue()
       probe_passes(counter("probe_passes_total", "Passes that ended.")),
       probe_last_pass_seconds(gauge("probe_last_pass_seconds", "Length of the last pass.")),
       probe_pushbacks(counter("probe_pushbacks_total", "Answers and timeouts that slowed requests down.")),
-      probes_skipped(counter("probes_skipped_total", "Probes outside a pass that found their share full.")),
+      probes_skipped(
+          counter("probes_skipped_total", "Probes outside a pass that got no turn in their share.")),
       canary_trips(counter("canary_trips_total", "Passes that a canary started.")),
       missed_changes(counter("missed_changes_total", "Changes to verified pages that no probe saw.")),
       sources(gauge("sources", "Sources in the cluster.")),

@@ -37,6 +37,7 @@ Task<> Membership::beat() {
   try {
     auto view =
         co_await node_.control.run([&](storage::Connection& db) { return storage::beat(db, heartbeat); });
+    answered_at_ = Clock::now();
     const bool returned = !std::exchange(database_up_, true);
     if (returned && std::exchange(warned_of_database_, false)) spdlog::info("the database is back");
 
@@ -55,11 +56,18 @@ Task<> Membership::beat() {
       }
     }
   } catch (const std::runtime_error& error) {
-    database_up_ = false;
-    if (!std::exchange(warned_of_database_, true))
-      spdlog::error("the database is unreachable: {}", error.what());
+    lose_database(error.what());
   }
+  check();
+}
 
+void Membership::lose_database(std::string_view cause) {
+  database_up_ = false;
+  if (!std::exchange(warned_of_database_, true)) spdlog::error("the database is unreachable: {}", cause);
+}
+
+void Membership::check() {
+  if (Clock::now() > answered_at_ + kLease) lose_database("it does not answer");
   node_.metrics.database_up.Set(database_up_ ? 1 : 0);
   node_.metrics.paused.Set(paused_ ? 1 : 0);
   node_.metrics.leader("ingest").Set(leads(Singleton::ingest) ? 1 : 0);

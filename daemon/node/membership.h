@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "http/loop.h"
 #include "scheduler/time.h"
@@ -30,11 +31,16 @@ class Membership {
 
   Task<> beat();
   Task<> run();
+  // Call it every second or so: a heartbeat that hangs cannot itself say that the database is down.
+  void check();
   // Gives the singleton roles up, so that another node need not wait for them to lapse.
   Task<> leave();
 
  private:
+  void lose_database(std::string_view cause);
+
   Node& node_;
+  Instant answered_at_{};
   std::array<Instant, 2> leads_until_{};
   bool paused_ = false;
   bool database_up_ = false;

@@ -92,11 +92,14 @@ void Wakeups::set_working(bool working) {
 // Behind a transaction pooler LISTEN succeeds and delivers nothing, so only a round trip is proof.
 Task<> Wakeups::self_test() {
   working_.reset();
-  try {
-    co_await database_.run([&](storage::Connection& db) { storage::notify(db, kChannel, node_ + kTest); });
-  } catch (const std::runtime_error& error) {
-    spdlog::debug("the test notification was not sent: {}", error.what());
-  }
+  do {
+    try {
+      co_await database_.run([&](storage::Connection& db) { storage::notify(db, kChannel, node_ + kTest); });
+      break;
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("the test notification was not sent: {}", error.what());
+    }
+  } while (co_await loop_.sleep(1s) && !working_);
   co_await tested_.wait_until([this] { return working_.has_value() || loop_.stopping(); }, Clock::now() + 3s);
   if (!working_) set_working(false);
 }

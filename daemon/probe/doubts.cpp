@@ -8,6 +8,8 @@ namespace {
 
 // Forgetting costs one lookup per page, not a probe.
 constexpr std::size_t kMaxRemembered = 200'000;
+// A turn and a probe. A database that hangs must not hang the crawler too.
+constexpr Duration kPatience = 5s;
 
 }  // namespace
 
@@ -26,7 +28,25 @@ bool Doubts::in_doubt(const UrlKey& key) const {
   return found == confirmed_.end() || found->second != *trip;
 }
 
+Task<> Doubts::run() {
+  co_await node_.loop.sleep_until(Instant::max());
+  co_await attempts_.join();
+}
+
 Task<bool> Doubts::confirm(UrlKey key) {
+  if (node_.loop.stopping()) co_return false;
+  const auto outcome = std::make_shared<Attempt>();
+  attempts_.spawn("probe", attempt(std::move(key), outcome));
+  co_await outcome->ended.wait(0, Clock::now() + kPatience);
+  co_return outcome->confirmed;
+}
+
+Task<> Doubts::attempt(UrlKey key, std::shared_ptr<Attempt> outcome) {
+  outcome->confirmed = co_await probe_unless_probed(std::move(key));
+  outcome->ended.notify();
+}
+
+Task<bool> Doubts::probe_unless_probed(UrlKey key) {
   const auto trip = tripped_at(key);
   auto source = rule_source(node_.settings->probe.rules, key.url);
   if (!trip || !source) co_return true;

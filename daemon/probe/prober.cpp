@@ -100,11 +100,18 @@ Task<bool> Prober::probe(storage::DueSource source, ProbeOptions options) {
   co_return batch_.add(id, {std::move(probe), sent_at, std::move(options)}) && answered;
 }
 
-Task<bool> Prober::probe_aside(SourceIdentity source, Duration patience) {
-  if (!co_await node_.origins.turn(std::string(origin_of(source.request.url)), Share::side, patience)) {
-    node_.metrics.probes_skipped.Increment();
-    co_return false;
+Task<bool> Prober::side_turn(std::string url, Duration patience) {
+  try {
+    if (co_await node_.origins.turn(std::string(origin_of(url)), Share::side, patience)) co_return true;
+  } catch (const std::runtime_error& error) {
+    spdlog::debug("no turn for a probe: {}", error.what());
   }
+  node_.metrics.probes_skipped.Increment();
+  co_return false;
+}
+
+Task<bool> Prober::probe_aside(SourceIdentity source, Duration patience) {
+  if (!co_await side_turn(source.request.url, patience)) co_return false;
   co_return co_await probe({std::move(source)}, {.timeout = kAsideTimeout});
 }
 

@@ -34,6 +34,8 @@ class Prober : public Role {
   Task<bool> probe(storage::DueSource source, ProbeOptions options);
   // The same on the side share. False too if no turn comes within `patience`.
   Task<bool> probe_aside(SourceIdentity source, Duration patience);
+  // False, and counted, if none comes within `patience` or the database cannot grant one.
+  Task<bool> side_turn(std::string url, Duration patience);
   // True once every probe so far is recorded.
   Task<bool> flush() { return batch_.flush(Clock::now() + 10s); }
 

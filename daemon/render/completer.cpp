@@ -119,12 +119,15 @@ Task<> Completer::store(const Batcher<std::uint64_t, Pending>::Jobs& jobs) {
 // A result that the database will not take must not hold up the others. It becomes its page's failure.
 Task<> Completer::store_alone(Entry& entry) {
   const std::vector<Entry*> alone{&entry};
-  co_await node_.database.run(storage::check_server);
   std::string cause;
-  try {
-    co_return co_await store_together(alone);
-  } catch (const std::exception& error) {
-    cause = error.what();
+  // The first failure may be a connection that was lost.
+  for (int tries = 0; tries < 2; ++tries) {
+    co_await node_.database.run(storage::check_server);
+    try {
+      co_return co_await store_together(alone);
+    } catch (const std::exception& error) {
+      cause = error.what();
+    }
   }
   co_await node_.database.run(storage::check_server);
   entry.result.snapshots.clear();

@@ -5,6 +5,12 @@
 #include "storage/leases.h"
 
 namespace prerenderd {
+namespace {
+
+// How long a node whose browser did not start leaves the pages to the others.
+constexpr Duration kRestWithoutBrowser = 3s;
+
+}  // namespace
 
 RenderRole::RenderRole(Node& node, Lessor& lessor, Completer& completer, std::unique_ptr<Renderer> renderer)
     : node_(node),
@@ -40,6 +46,8 @@ Duration RenderRole::lease_length() const {
 }
 
 Task<Polled> RenderRole::poll() {
+  if (const auto rest = std::chrono::ceil<Duration>(resting_until_ - Clock::now()); rest > 0ms)
+    co_return Polled{false, rest};
   Lessor::Claimed claimed = co_await lessor_.claim(free_slots(), lease_length());
   for (Lease& lease : claimed.leases) {
     ++rendering_;
@@ -75,16 +83,26 @@ Task<Render> RenderRole::render(const Lease& lease) {
   co_return result;
 }
 
+void RenderRole::rest(const Render& failed) {
+  node_.metrics.renders("failed").Increment();
+  const Instant now = Clock::now();
+  if (std::exchange(resting_until_, now + kRestWithoutBrowser) <= now && failed.failure)
+    spdlog::warn("rendering waits for a browser: {}", failed.failure->reason);
+}
+
 Task<> RenderRole::work(Lease lease) {
   const LeaseToken token = lease.token;
   std::vector<Finished> finished(1);
   finished[0].render = co_await render(lease);
   finished[0].lease = std::move(lease);
+  const bool no_browser = finished[0].render.no_browser && !aborted_;
+  if (no_browser) rest(finished[0].render);
   --rendering_;
   node_.wakeups.signal(Topic::render).notify();
   try {
-    if (aborted_) {
+    if (aborted_ || no_browser) {
       co_await node_.database.run([&](storage::Connection& db) { storage::release_leases(db, {&token, 1}); });
+      node_.wakeups.announce(Topic::render);
     } else {
       co_await completer_.complete(std::move(finished));
     }

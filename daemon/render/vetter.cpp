@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "scheduler/url/url.h"
 #include "storage/noise.h"
 
 namespace prerenderd {
@@ -52,10 +51,7 @@ Task<> Vetter::vet(PageSources& sources) {
 }
 
 Task<std::optional<Probe>> Vetter::replay(SourceIdentity source, Duration patience) {
-  if (!co_await node_.origins.turn(std::string(origin_of(source.request.url)), Share::side, patience)) {
-    node_.metrics.probes_skipped.Increment();
-    co_return std::nullopt;
-  }
+  if (!co_await prober_.side_turn(source.request.url, patience)) co_return std::nullopt;
   co_return co_await prober_.ask({std::move(source)}, 3s);
 }
 
@@ -105,8 +101,13 @@ Task<> Vetter::look_for_noise(Sighting sighting) {
     unstable = std::move(moved);
     last = std::move(probe->reading.fields);
   }
-  co_await node_.database.run(
-      [&](storage::Connection& db) { storage::note_unstable_fields(db, *sighting.source.shape, unstable); });
+  const std::string& shape = *sighting.source.shape;
+  try {
+    co_await node_.database.run(
+        [&](storage::Connection& db) { storage::note_unstable_fields(db, shape, unstable); });
+  } catch (const std::runtime_error&) {
+    shapes_looked_at_.erase(shape);
+  }
 }
 
 }  // namespace prerenderd

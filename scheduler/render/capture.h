@@ -51,6 +51,7 @@ struct RenderFailure {
 struct Render {
   std::vector<Capture> captures;  // one per device, unless it failed
   std::optional<RenderFailure> failure;
+  bool no_browser = false;          // the failure is no fault of the page
   std::string doubt;                // why the captures are to be believed only once it has lasted
   std::vector<SeenRequest> seen;    // to site.origins and site.api_origins only
   std::vector<SeenRequest> failed;  // likewise: those that got an error or no answer, on a retry too

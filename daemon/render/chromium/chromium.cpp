@@ -70,6 +70,7 @@ class ChromiumRenderer final : public Renderer {
           ending == Ending::met_stream || (ending == Ending::lost_browser && ++browsers_lost == 1);
       if (!again || closed_ || Clock::now() >= deadline) {
         render.failure = std::move(visit.failure);
+        render.no_browser = ending == Ending::no_browser;
         co_return;
       }
       if (ending == Ending::met_stream) record_data = false;
@@ -78,7 +79,7 @@ class ChromiumRenderer final : public Renderer {
     }
   }
 
-  enum class Ending { done, lost_browser, met_stream };
+  enum class Ending { done, no_browser, lost_browser, met_stream };
 
   Task<Ending> carry_out(chromium::Visit& visit) {
     std::shared_ptr<Browser> browser;
@@ -99,6 +100,7 @@ class ChromiumRenderer final : public Renderer {
     } catch (const std::exception& failure) {
       visit.fail(RenderFailure::Kind::failed, failure.what());
     }
+    if (!browser || browser->major_version().empty()) ending = Ending::no_browser;
     if (browser) tasks_.spawn("closing a page", release(browser, context));
     co_return ending;
   }
