@@ -54,7 +54,7 @@ TEST_CASE("behind PgBouncer in transaction mode all works but notifications, wit
 
   const std::string warning = "notifications do not arrive";
   REQUIRE(eventually([&] { return second.log().find(warning) != std::string::npos; }));
-  second.await_metric(R"(poll_interval_seconds{role="serve"})", 1);
+  REQUIRE(eventually([&] { return second.metric(R"(poll_interval_seconds{role="serve"})") == 1; }));
   second.await_metric(R"(polls_total{role="serve"})", second.metric(R"(polls_total{role="serve"})") + 2);
   CHECK(second.metric(R"(poll_interval_seconds{role="serve"})") == 1);
   CHECK(second.log().find(warning) == second.log().rfind(warning));

@@ -25,6 +25,7 @@ TEST_CASE("the status page explains a URL in a real browser, and a site's text s
   daemon.post("/v1/leases/results",
               {{"results", {{{"lease", daemon.await_jobs(1)[0]["lease"]}, {"error", markup}}}}});
   const json due_before = daemon.target(shop.page(1))["next_render_at"];
+  REQUIRE(daemon.status()["targets"]["rendered"] == 2);
 
   const std::string script = PRERENDERD_SOURCE_DIR "/tests/interop/status_page/drive.mjs";
   const Program driver(

@@ -208,6 +208,7 @@ TEST_CASE("pages that always fail do not hold up the others, and excluded ones a
   daemon.reload("[[routes]]\npath = '^/(private|members)'\nexclude = true");
   REQUIRE(eventually(
       [&] { return daemon.call("GET", "/v1/targets?url=" + origin.url("/private")).has("excludes"); }));
+  daemon.await_metric("sitemap_unlisted_total", 11);
   for (const auto& job : daemon.lease())
     CHECK(job["url"].get<std::string>().find("/open/") != std::string::npos);
   CHECK(postgres.number(

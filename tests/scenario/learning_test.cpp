@@ -40,8 +40,9 @@ TEST_CASE("with no rule, a timestamp is masked, and stock and price changes stil
         json{"/generated_at"});
   CHECK(daemon.target(shop.page(1))["verified"] == true);
 
+  const double same = daemon.metric(kRenderedSame);
   shop.set(1, "stock", 8);
-  daemon.await_metric(kRenderedSame, daemon.metric(kRenderedSame) + 1);
+  daemon.await_metric(kRenderedSame, same + 1);
   shop.set(1, "stock", 0);
   shop.set(2, "price", 12);
   daemon.await_metric(kStored, 5);
@@ -143,7 +144,7 @@ TEST_CASE("pages of any encoding or URL shape are verified, and settle", "[learn
   daemon.await_metric(kStored, 8);
   CHECK(daemon.await_settled() == 8);
   CHECK(daemon.metric(kChanged) == 0);
-  CHECK(daemon.get("/v1/status")["targets"]["verified"] == 8);
+  CHECK(daemon.status()["targets"]["verified"] == 8);
   CHECK(daemon.page(origin.url("/latin")).has("Café"));
   CHECK(daemon.page(origin.url("/meta")).has("日本"));
 }

@@ -40,6 +40,8 @@ std::map<std::string, std::string> doctor(const std::string& site, const Words& 
                   "--set",
                   "admin.listen=127.0.0.1:0",
                   "--set",
+                  "serve.listen=127.0.0.1:0",
+                  "--set",
                   "state_dir=" + state.path().string()};
   for (const auto& setting : settings) arguments.insert(arguments.end(), {"--set", setting});
   const Ran ran = run(arguments);
@@ -73,6 +75,7 @@ TEST_CASE("the operator commands show and steer a daemon", "[operator]") {
   };
   for (const json& job : daemon.await_jobs(2)) daemon.complete(job, "Kettle");
   daemon.await_metric(kPasses, daemon.metric(kPasses) + 2);
+  REQUIRE(daemon.status()["targets"]["current"] == 2);
   CHECK(command({"status"}).says("100%  2 of 2 pages"));
   CHECK(json::parse(command({"status", "--json"}).text)["targets"]["current"] == 2);
   CHECK(command({"explain", shop.page(1) + "?utm_source=a"}).says("crawlers get it as a hit"));

@@ -100,6 +100,15 @@ json Daemon::target(const std::string& url) const {
   return answer.status == 404 ? json() : parsed(answer);
 }
 
+json Daemon::status() const {
+  json answer = get("/v1/status");
+  const json asked_at = answer.at("now");
+  const auto counted = [&] { return answer.at("taken_at") >= asked_at; };
+  if (!counted() && !eventually([&] { return answer = get("/v1/status"), counted(); }, 5min))
+    fail("the counts stay old");
+  return answer;
+}
+
 double Daemon::metric(const std::string& series) const {
   const std::string page = fetch("GET", admin_url_ + "/metrics").body;
   const std::string start = "\nprerenderd_" + series + " ";
@@ -120,10 +129,10 @@ double Daemon::await_settled() const {
   const bool settled = eventually(
       [&] {
         await_metric(kPasses, metric(kPasses) + 3);
-        const json status = get("/v1/status");
-        const json& backlog = status["backlog"];
+        const json counts = status();
+        const json& backlog = counts["backlog"];
         const bool idle =
-            status["targets"]["outdated"] == 0 && backlog["render"] == 0 && backlog["rendering"] == 0;
+            counts["targets"]["outdated"] == 0 && backlog["render"] == 0 && backlog["rendering"] == 0;
         return std::exchange(last, activity()) == activity() && idle;
       },
       120s);

@@ -49,6 +49,8 @@ class Daemon {
   nlohmann::json post(const std::string& path, const nlohmann::json& body = nlohmann::json::object()) const;
   // GET /v1/targets; null if unknown.
   nlohmann::json target(const std::string& url) const;
+  // GET /v1/status, once its counts, which are cached when slow, are from after this call.
+  nlohmann::json status() const;
   // A series without the prefix, such as `probes_total{outcome="seeded"}`.
   double metric(const std::string& series) const;
   void await_metric(const std::string& series, double at_least) const;

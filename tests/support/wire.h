@@ -37,7 +37,7 @@ class Wire {
   std::string input_;
 };
 
-// A loopback port that was free a moment ago, for programs that cannot report the one they chose.
+// A loopback port that is kept free, for programs that cannot report the one they chose.
 int free_port();
 bool accepts_connections(int port);
 

@@ -101,8 +101,11 @@ TEST_CASE("a shell waits for its content, however it comes", "[render]") {
   rig.app("/waterfall",
           "app.textContent = 'The shop'; fetch('/quick.json?1').then(r => r.text()).then(() =>" +
               show_from("/quick.json") + ")");
-  for (const auto& [path, render] : rig.render_all({"/slow", "/menu", "/spinner", "/any-language", "/chunk",
-                                                    "/worker", "/timer", "/short-timer", "/waterfall"})) {
+  auto renders =
+      rig.render_all({"/slow", "/menu", "/spinner", "/any-language", "/chunk", "/worker", "/timer"});
+  // These show text early, so they wait only a little, and must not compete with other tabs.
+  for (const char* path : {"/short-timer", "/waterfall"}) renders[path] = rig.render(path);
+  for (const auto& [path, render] : renders) {
     CAPTURE(path);
     CHECK_THAT(captured(render).html, has("Blue kettle"));
   }
@@ -145,9 +148,11 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   rig.app("/deleted", show_from("/status/404") + ".catch(() => app.textContent = 'Product not found')");
   rig.app("/side-script", kShow + load + "'/missing.js'");
 
-  auto renders = rig.render_all({"/dropped-data", "/missing-script", "/shell-for-script", "/throws",
-                                 "/apology", "/other-language", "/leaves", "/side", "/side-first",
-                                 "/side-script", "/heading", "/deleted"});
+  auto renders =
+      rig.render_all({"/dropped-data", "/missing-script", "/shell-for-script", "/throws", "/apology",
+                      "/other-language", "/leaves", "/side", "/side-script", "/heading"});
+  // These go on only after an error's body, of which the browser reports no end, so they do not compete.
+  for (const char* path : {"/side-first", "/deleted"}) renders[path] = rig.render(path);
   CHECK_THAT(renders["/deleted"].doubt, has("answered 404"));
   CHECK_THAT(failure_of(renders["/dropped-data"]), has("/dropped failed"));
   CHECK_THAT(failure_of(renders["/missing-script"]), has("/missing.js answered 404"));

@@ -204,7 +204,9 @@ TEST_CASE("a render says when it could not record everything", "[render]") {
   rig.app("/stream",
           "fetch('/endless').then(r => r.body.getReader().read())"
           ".then(({value}) => app.textContent = new TextDecoder().decode(value))");
-  for (const auto& [path, render] : rig.render_all({"/many", "/large", "/poll", "/stream"})) {
+  auto renders = rig.render_all({"/large", "/poll", "/stream"});
+  renders["/many"] = rig.render("/many");  // alone, since an answer that is held up is taken for a stream
+  for (const auto& [path, render] : renders) {
     CAPTURE(path);
     CHECK_THAT(captured(render).html, has("Blue kettle"));
     CHECK(!render.saw_all);

@@ -117,7 +117,8 @@ TEST_CASE("a mistake in the set-up never reaches a crawler as a 4xx", "[serve]")
   CHECK(recache({{"prerenderToken", token.second}, {"url", url}}) == 200);
   CHECK(recache({{"prerenderToken", token.second}, {"urls", std::vector(1000, site.origin.url("/new"))}}) ==
         200);
-  CHECK(site.daemon.lease().size() == 2);
+  CHECK(site.daemon.await_jobs(2).size() == 2);
+  CHECK(site.daemon.lease().empty());
 }
 
 TEST_CASE("the origin's answer is passed through with nothing private in either direction", "[serve]") {
