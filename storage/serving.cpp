@@ -98,25 +98,27 @@ void add_demand(Connection& connection, std::span<const Demand> demand) {
   });
 }
 
-PageChanges page_changes_since(Connection& connection, const std::optional<std::string>& position) {
+PageChanges page_changes_since(Connection& connection, const std::optional<LogPosition>& position) {
   constexpr std::size_t kMostTargets = 100'000;
   // Transactions commit out of order, so the position is a snapshot and not the highest id seen. A restore,
   // a failover or a crash can use ids again, so it also holds the time of the statistics, which those reset.
   const Rows rows = connection.query(R"(
-    WITH last AS (SELECT split_part($1, ' ', 1)::pg_snapshot AS seen, split_part($1, ' ', 2) AS life)
-    SELECT pg_current_snapshot() || ' ' || this_life, NULL,
-           life IS DISTINCT FROM this_life OR pg_snapshot_xmax(seen) > pg_snapshot_xmax(pg_current_snapshot())
-    FROM last, concat(rfc3339(pg_stat_get_bgwriter_stat_reset_time())) AS this_life
+    SELECT pg_current_snapshot(), life,
+           life IS DISTINCT FROM $2 OR pg_snapshot_xmax($1) > pg_snapshot_xmax(pg_current_snapshot())
+    FROM concat(rfc3339(pg_stat_get_bgwriter_stat_reset_time())) AS life
     UNION ALL
     (SELECT NULL, target::text, target_ids IS NULL
      FROM page_changes LEFT JOIN LATERAL unnest(target_ids) AS target ON true
-     WHERE xid >= (SELECT pg_snapshot_xmin(seen) FROM last)
-       AND NOT pg_visible_in_snapshot(xid, (SELECT seen FROM last)) LIMIT $2))",
-                                     {position, kMostTargets});
+     WHERE xid >= pg_snapshot_xmin($1) AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $3))",
+                                     {position ? Param(position->snapshot) : std::nullopt,
+                                      position ? Param(position->life) : std::nullopt, kMostTargets});
   PageChanges changes{.all = rows.size() > kMostTargets};
   for (const Row& row : rows) {
-    if (!row.null(0)) changes.position = row.text(0);
-    if (!row.null(1)) changes.targets.push_back(row.as<TargetId>(1));
+    if (!row.null(0)) {
+      changes.position = {row.text(0), row.text(1)};
+    } else if (!row.null(1)) {
+      changes.targets.push_back(row.as<TargetId>(1));
+    }
     changes.all = changes.all || row.boolean(2);
   }
   return changes;

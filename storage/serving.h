@@ -60,12 +60,17 @@ struct Demand {
 };
 void add_demand(Connection& connection, std::span<const Demand> demand);
 
+struct LogPosition {
+  std::string snapshot;
+  std::string life;  // of the server, within which no transaction id is used twice
+};
+
 struct PageChanges {
-  std::string position;  // to pass to the next call
+  LogPosition position;  // to pass to the next call
   bool all = false;
   std::vector<TargetId> targets;
 };
 // What was committed since `position`. With none, everything counts as changed.
-PageChanges page_changes_since(Connection& connection, const std::optional<std::string>& position);
+PageChanges page_changes_since(Connection& connection, const std::optional<LogPosition>& position);
 
 }  // namespace prerenderd::storage

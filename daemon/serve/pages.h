@@ -72,7 +72,7 @@ class Pages {
   std::multimap<TargetId, Reading*> readings_;
   std::deque<PageId> to_recheck_;
   Signal to_recheck_grew_;
-  std::optional<std::string> position_;
+  std::optional<storage::LogPosition> position_;
   WallTime polled_at_{};
 };
 

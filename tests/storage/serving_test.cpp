@@ -34,14 +34,14 @@ TEST_CASE("a change that commits after a later one is still followed, once", "[s
 
 TEST_CASE("a position from another history of the database drops everything", "[serve]") {
   test::Postgres database;
-  const std::string now = page_changes_since(database.connection(), std::nullopt).position;
-  CHECK(page_changes_since(database.connection(), "900000000:900000000:" + now.substr(now.find(' '))).all);
+  const LogPosition now = page_changes_since(database.connection(), std::nullopt).position;
+  CHECK(page_changes_since(database.connection(), LogPosition{"900000000:900000000:", now.life}).all);
 }
 
 TEST_CASE("a position from before a crash drops everything, since ids may be used again", "[serve]") {
   test::Postgres database;
   Connection& db = database.connection();
-  const std::string before = page_changes_since(db, std::nullopt).position;
+  const LogPosition before = page_changes_since(db, std::nullopt).position;
   log_page_changes(db, std::array{TargetId{1}});
   REQUIRE_FALSE(page_changes_since(db, before).all);
   kill(static_cast<pid_t>(database.number("SELECT pg_backend_pid()")), SIGKILL);
