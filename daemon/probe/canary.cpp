@@ -42,14 +42,15 @@ Task<Duration> Canary::check(std::string rule) {
     co_return canary.interval - state.since_probe;
   }
 
-  // A sample that is cut short is judged as far as it got, since a repeat would find that part unchanged.
-  std::shared_ptr<Tally> tally = unjudged_[rule];
+  // A repeat would find unchanged what a sample that was cut short has seen. So that one is judged as far as
+  // it got, and else its changes count towards the repeat.
+  const auto tally = unjudged_.try_emplace(rule, std::make_shared<Tally>()).first->second;
   const auto trips = [&] {
-    return tally && !settings->probe.dry_run &&
+    return !settings->probe.dry_run &&
            canary_trips(tally->compared, tally->changed, canary.threshold, state.since_trip, canary.hold_off);
   };
   if (!trips()) {
-    tally = unjudged_[rule] = std::make_shared<Tally>();
+    tally->compared = 0;
     RuleFeed sample(node_, rule, {.count = static_cast<std::size_t>(canary.count), .tally = tally});
     if (!co_await run_pass(node_, prober_, sample, Share::side, [this] { return leading(); }) && !trips())
       co_return settings->poll.idle;

@@ -47,3 +47,20 @@ TEST_CASE("a canary's sample that a stop cuts short still trips", "[sweep][canar
   REQUIRE(site.daemon.stop() == 0);
   CHECK(site.postgres.number("SELECT count(*) FROM canaries WHERE in_doubt") == 1);
 }
+
+TEST_CASE("a canary's repeat counts the changes of a sample that an error cut short", "[sweep][canary]") {
+  SweptSite site(50, {"probe.interval=1h", "probe.canary.count=50", "probe.canary.threshold=0.9",
+                      "probe.rate_per_second=100", "poll.idle=200ms"});
+  site.restart();
+  // A reservation of the side share covers two probes at this rate.
+  site.postgres.connection().script(R"(
+    CREATE SEQUENCE reservations;
+    CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS
+      'BEGIN PERFORM 1 / (nextval(''reservations'') - 10); RETURN NEW; END';
+    CREATE TRIGGER fail_once BEFORE INSERT ON origin_shares FOR EACH ROW WHEN (NEW.share = 1)
+      EXECUTE FUNCTION fail_once())");
+  site.raise_prices(50);
+  site.daemon.reload("[probe.canary]\ninterval = '200ms'\n" + site.shop.rule());
+  site.daemon.await_metric("canary_trips_total", 1);
+  CHECK(site.daemon.log().find("canary: ERROR:  division by zero") != std::string::npos);
+}
