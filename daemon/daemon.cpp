@@ -75,7 +75,11 @@ class Daemon {
     spdlog::info("stopping");
     sd_notify(0, "STOPPING=1");
     // Only a database call can hang past that, and the end of a private cluster ends it.
-    if (!co_await roles_->finish()) co_await server_.close();
+    if (!co_await roles_->finish()) {
+      spdlog::error("the database does not answer, so some work is not stored");
+      status_ = 1;
+      co_await server_.close();
+    }
     co_await roles_->join();
     co_await chores_.join();
     chores_.spawn("leaving the cluster", node_->membership.leave());

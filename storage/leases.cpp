@@ -138,11 +138,14 @@ void restart_leases(Connection& connection, std::span<const LeaseToken> tokens) 
                    {ids(tokens), secrets(tokens)});
 }
 
-void release_leases(Connection& connection, std::span<const LeaseToken> tokens) {
+void release_leases(Connection& connection, std::span<const LeaseToken> tokens,
+                    const std::optional<std::string>& failure) {
   connection.query(R"(
-    UPDATE targets SET lease = NULL, lease_expires_at = NULL, due_at = now(), attempts = attempts - 1
+    UPDATE targets
+    SET lease = NULL, lease_expires_at = NULL, due_at = now(), attempts = attempts - 1,
+        failure = coalesce($3, failure), failed_at = CASE WHEN $3 IS NULL THEN failed_at ELSE now() END
     WHERE)" + kHeld,
-                   {ids(tokens), secrets(tokens)});
+                   {ids(tokens), secrets(tokens), failure});
 }
 
 void set_aside(Connection& connection, std::span<const LeaseToken> tokens, Duration delay) {

@@ -36,7 +36,9 @@ std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseTok
 // For leases whose source was just probed and whose render has not begun: they cover what was found.
 void restart_leases(Connection& connection, std::span<const LeaseToken> tokens);
 // Hands back leases that were not used, with no penalty.
-void release_leases(Connection& connection, std::span<const LeaseToken> tokens);
+// A `failure` of the renderer is shown as the page's last, and ends the wait of requests for it.
+void release_leases(Connection& connection, std::span<const LeaseToken> tokens,
+                    const std::optional<std::string>& failure = std::nullopt);
 // Ends leases on pages that a route now excludes. They keep their snapshots until they are retired.
 void set_aside(Connection& connection, std::span<const LeaseToken> tokens, Duration delay);
 

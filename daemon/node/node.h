@@ -38,6 +38,8 @@ struct Node {
   Membership membership;
   Origins origins;
 
+  // Set by the render role while its browser does not start.
+  Instant resting_until{};
   // Set by the serve role. Null means any target.
   std::function<void(const std::span<const TargetId>*)> on_pages_changed;
 };

@@ -98,8 +98,9 @@ Task<> Wakeups::self_test() {
       break;
     } catch (const std::runtime_error& error) {
       spdlog::debug("the test notification was not sent: {}", error.what());
+      if (!working_) set_working(false);
     }
-  } while (co_await loop_.sleep(1s) && !working_);
+  } while (co_await loop_.sleep(1s) && working_ != true);
   co_await tested_.wait_until([this] { return working_.has_value() || loop_.stopping(); }, Clock::now() + 3s);
   if (!working_) set_working(false);
 }

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "scheduler/text.h"
 #include "storage/leases.h"
 
 namespace prerenderd {
@@ -46,7 +47,7 @@ Duration RenderRole::lease_length() const {
 }
 
 Task<Polled> RenderRole::poll() {
-  if (const auto rest = std::chrono::ceil<Duration>(resting_until_ - Clock::now()); rest > 0ms)
+  if (const auto rest = std::chrono::ceil<Duration>(node_.resting_until - Clock::now()); rest > 0ms)
     co_return Polled{false, rest};
   Lessor::Claimed claimed = co_await lessor_.claim(free_slots(), lease_length());
   for (Lease& lease : claimed.leases) {
@@ -83,11 +84,11 @@ Task<Render> RenderRole::render(const Lease& lease) {
   co_return result;
 }
 
-void RenderRole::rest(const Render& failed) {
+void RenderRole::rest(std::string_view cause) {
   node_.metrics.renders("failed").Increment();
   const Instant now = Clock::now();
-  if (std::exchange(resting_until_, now + kRestWithoutBrowser) <= now && failed.failure)
-    spdlog::warn("rendering waits for a browser: {}", failed.failure->reason);
+  if (std::exchange(node_.resting_until, now + kRestWithoutBrowser) <= now)
+    spdlog::warn("rendering waits for a browser: {}", cause);
 }
 
 Task<> RenderRole::work(Lease lease) {
@@ -95,13 +96,15 @@ Task<> RenderRole::work(Lease lease) {
   std::vector<Finished> finished(1);
   finished[0].render = co_await render(lease);
   finished[0].lease = std::move(lease);
-  const bool no_browser = finished[0].render.no_browser && !aborted_;
-  if (no_browser) rest(finished[0].render);
+  std::optional<std::string> no_browser;
+  if (const Render& made = finished[0].render; made.no_browser && made.failure && !aborted_)
+    rest(no_browser.emplace(one_line(made.failure->reason)));
   --rendering_;
   node_.wakeups.signal(Topic::render).notify();
   try {
     if (aborted_ || no_browser) {
-      co_await node_.database.run([&](storage::Connection& db) { storage::release_leases(db, {&token, 1}); });
+      co_await node_.database.run(
+          [&](storage::Connection& db) { storage::release_leases(db, {&token, 1}, no_browser); });
       node_.wakeups.announce(Topic::render);
     } else {
       co_await completer_.complete(std::move(finished));

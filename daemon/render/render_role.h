@@ -21,7 +21,7 @@ class RenderRole : public Role {
   int free_slots() const;
   Duration lease_length() const;
   Task<Polled> poll();
-  void rest(const Render& failed);
+  void rest(std::string_view cause);
   Task<> work(Lease lease);
   Task<Render> render(const Lease& lease);
   Task<> renew();
@@ -32,7 +32,6 @@ class RenderRole : public Role {
   std::unique_ptr<Renderer> renderer_;
   int rendering_ = 0;
   std::list<LeaseToken> held_;
-  Instant resting_until_{};
   bool aborted_ = false;
   Signal held_changed_;
   TaskGroup tasks_;

@@ -103,12 +103,14 @@ TEST_CASE("a result is stored although the database grants no turn to replay its
   CHECK(daemon.page(origin.url("/a")).body == "good");
 }
 
-TEST_CASE("a test notification that could not be sent is sent again", "[outage]") {
+TEST_CASE("a node polls quickly until its test notification can be sent", "[outage]") {
   const Origin origin;
   Postgres postgres;
   postgres.connection().query("ALTER FUNCTION pg_notify RENAME TO away");
-  const Daemon daemon({origin.url(), postgres.url(), {"roles=[]", "log.level=debug"}});
-  REQUIRE(eventually([&] { return mentions(daemon.log(), "the test notification was not sent"); }));
+  const Daemon daemon({origin.url(), postgres.url(), {"roles=serve", "log.level=debug"}});
+  REQUIRE(
+      eventually([&] { return times_mentioned(daemon.log(), "the test notification was not sent") > 4; }));
+  CHECK(daemon.metric(R"(poll_interval_seconds{role="serve"})") <= 1);
   postgres.connection().query("ALTER FUNCTION away RENAME TO pg_notify");
   CHECK(eventually([&] { return daemon.metric("notifications_working") == 1; }));
 }
@@ -137,11 +139,18 @@ TEST_CASE("a browser that does not start costs no page its place", "[outage]") {
   Postgres postgres;
   const std::string browser = scratch.write("browser", "#!/bin/sh\necho 'A library is missing' >&2\n");
   std::filesystem::permissions(browser, std::filesystem::perms::owner_all);
-  const Daemon daemon({shop.origin().url(), postgres.url(), {"roles=render", "render.browser=" + browser}});
+  const Daemon daemon(
+      {shop.origin().url(),
+       postgres.url(),
+       {"roles=serve,render", "serve.wait=10m", "render.concurrency=1", "render.browser=" + browser}});
   daemon.post("/v1/refresh", {{"urls", {shop.page(1), shop.page(2), shop.page(3)}}});
-  daemon.await_metric(R"(renders_total{outcome="failed"})", 4);
-  CHECK(mentions(daemon.log(), "A library is missing"));
-  CHECK(postgres.number("SELECT count(*) FROM targets WHERE priority > 0 AND failure IS NULL") == 3);
+  daemon.await_metric(R"(renders_total{outcome="failed"})", 2);
+  CHECK(postgres.number("SELECT count(*) FROM targets WHERE failure LIKE '%A library is missing%'") > 0);
+  CHECK(postgres.number(
+            "SELECT count(*) FROM targets WHERE priority > 0 AND (due_at <= now() OR lease IS NOT NULL)") ==
+        3);
+  for (const int product : {1, 2, 3})
+    CHECK(daemon.page(shop.page(product)).header("x-prerenderd-cache") == "origin");
 
   const auto real = chromium::find_browser("");
   std::filesystem::create_symlink(real, scratch.path() / "mended");

@@ -70,7 +70,8 @@ class ChromiumRenderer final : public Renderer {
           ending == Ending::met_stream || (ending == Ending::lost_browser && ++browsers_lost == 1);
       if (!again || closed_ || Clock::now() >= deadline) {
         render.failure = std::move(visit.failure);
-        render.no_browser = ending == Ending::no_browser;
+        // The page may be what ended an earlier one.
+        render.no_browser = ending == Ending::no_browser && browsers_lost == 0;
         co_return;
       }
       if (ending == Ending::met_stream) record_data = false;
