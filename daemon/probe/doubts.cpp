@@ -13,6 +13,9 @@ constexpr Duration kPatience = 5s;
 
 }  // namespace
 
+Doubts::Doubts(Node& node, Prober& prober)
+    : node_(node), prober_(prober), attempts_(node.loop, "probe", kPatience) {}
+
 std::optional<WallTime> Doubts::tripped_at(const UrlKey& key) const {
   const auto& tripped = node_.membership.tripped_rules();
   if (tripped.empty()) return std::nullopt;
@@ -35,15 +38,7 @@ Task<> Doubts::run() {
 
 Task<bool> Doubts::confirm(UrlKey key) {
   if (node_.loop.stopping()) co_return false;
-  const auto outcome = std::make_shared<Attempt>();
-  attempts_.spawn("probe", attempt(std::move(key), outcome));
-  co_await outcome->ended.wait(0, Clock::now() + kPatience);
-  co_return outcome->confirmed;
-}
-
-Task<> Doubts::attempt(UrlKey key, std::shared_ptr<Attempt> outcome) {
-  outcome->confirmed = co_await probe_unless_probed(std::move(key));
-  outcome->ended.notify();
+  co_return co_await attempts_.run(probe_unless_probed(std::move(key)));
 }
 
 Task<bool> Doubts::probe_unless_probed(UrlKey key) {
