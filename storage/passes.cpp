@@ -57,10 +57,10 @@ void delete_unused(Connection& connection, const std::vector<SourceId>& ids) {
 SweepState read_sweep(Connection& connection, std::span<const std::string> origins) {
   const Rows rows = connection.query(R"(
     SELECT date_part('epoch', now()), date_part('epoch', started_at), started_at IS NULL OR ended_at IS NOT NULL,
-           probed, bound_rules, bound_listings, listings, earliest IS NOT NULL, earliest <= to_timestamp(1), rule
+           probed, bound_rules, bound_listings, listings, earliest IS NOT NULL, earliest <= $2, rule
     FROM sweep, cluster LEFT JOIN canaries ON in_doubt,
          (SELECT min((SELECT min(due_at) FROM sources WHERE origin = o)) AS earliest FROM unnest($1::text[]) o) e)",
-                                     {Param::array(origins)});
+                                     {Param::array(origins), kHintTaken});
   const Row row = rows[0];
   SweepState state{WallTime(row.duration(0)),
                    row.time(1),
@@ -143,18 +143,18 @@ std::optional<std::vector<DueSource>> next_due_sources(Connection& connection, c
 std::vector<DueSource> take_hinted_sources(Connection& connection, const std::string& origin,
                                            std::size_t limit) {
   return due_sources(connection.query(R"(
-    UPDATE sources s SET due_at = to_timestamp(1)
+    UPDATE sources s SET due_at = $3
     WHERE id IN (SELECT id FROM sources WHERE origin = $1 AND due_at = 'epoch' LIMIT $2 FOR NO KEY UPDATE SKIP LOCKED)
     RETURNING)" + kColumns,
-                                      {origin, limit}));
+                                      {origin, limit, kHintTaken}));
 }
 
 void return_hints(Connection& connection, std::span<const std::string> origins) {
   connection.query(R"(
     UPDATE sources SET due_at = 'epoch'
-    WHERE id IN (SELECT id FROM sources WHERE origin = ANY($1::text[]) AND due_at = to_timestamp(1)
+    WHERE id IN (SELECT id FROM sources WHERE origin = ANY($1::text[]) AND due_at = $2
                  FOR NO KEY UPDATE SKIP LOCKED))",
-                   {Param::array(origins)});
+                   {Param::array(origins), kHintTaken});
 }
 
 std::vector<DueSource> sources_of_rule(Connection& connection, const std::string& rule, SourceId after,

@@ -51,9 +51,12 @@ struct OriginSample {
 // Ids are hashes, so the lowest are a random sample.
 OriginSample sample_sources(Connection& connection, const std::string& origin);
 
+// The due time of a source whose hint a pass has taken. One that waits is due a second earlier, at 'epoch'.
+inline constexpr const char* kHintTaken = "1970-01-01 00:00:01+00";
+
 // A place in an origin's sources, which are ordered by due time and id.
 struct DueCursor {
-  std::string due_at = "1970-01-01 00:00:01+00";  // past the hints
+  std::string due_at = kHintTaken;  // past the hints
   SourceId id{INT64_MAX};
 };
 

@@ -13,6 +13,11 @@
 namespace prerenderd::storage {
 namespace {
 
+// Whether at least `renders` leases came before this one with no good result, the last for this reason.
+bool has_lasted(const Held& lease, const std::string& reason, int renders) {
+  return lease.attempts > renders && lease.last_failure == reason;
+}
+
 class Completion {
  public:
   Completion(Connection& connection, std::span<const Result* const> results, bool dry_run)
@@ -60,7 +65,7 @@ class Completion {
   std::optional<RenderFailure> check_doubts(const Result& result, const Held& lease) {
     const auto reject_until = [&](int renders, const std::string& why) -> std::optional<RenderFailure> {
       std::string reason = why + "; it is stored if that lasts";
-      if (lease.attempts > renders && lease.last_failure == reason) return std::nullopt;
+      if (has_lasted(lease, reason, renders)) return std::nullopt;
       return RenderFailure{RenderFailure::Kind::rejected, std::move(reason)};
     };
     const auto same = [&](const Snapshot& snapshot) {
@@ -103,8 +108,8 @@ class Completion {
     if (auto doubt = check_doubts(result, lease)) failure = std::move(doubt);
     if (!failure) return succeed(result, lease);
     // One odd answer must not cost a page its snapshot.
-    const bool again = lease.attempts > 1 && lease.last_failure == failure->reason;
-    if (failure->kind == RenderFailure::Kind::not_html && (!has_snapshot(target) || again)) {
+    if (failure->kind == RenderFailure::Kind::not_html &&
+        (!has_snapshot(target) || has_lasted(lease, failure->reason, 1))) {
       succeed(result, lease);
     } else {
       failures_.push_back(
