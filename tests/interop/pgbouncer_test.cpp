@@ -6,6 +6,7 @@
 #include "support/postgres.h"
 #include "support/series.h"
 #include "support/shop.h"
+#include "support/text.h"
 #include "support/wait.h"
 #include "support/wire.h"
 
@@ -53,9 +54,9 @@ TEST_CASE("behind PgBouncer in transaction mode all works but notifications, wit
   CHECK(eventually(served_by_second));
 
   const std::string warning = "notifications do not arrive";
-  REQUIRE(eventually([&] { return second.log().find(warning) != std::string::npos; }));
+  REQUIRE(eventually([&] { return mentions(second.log(), warning); }));
   REQUIRE(eventually([&] { return second.metric(R"(poll_interval_seconds{role="serve"})") == 1; }));
   second.await_metric(R"(polls_total{role="serve"})", second.metric(R"(polls_total{role="serve"})") + 2);
   CHECK(second.metric(R"(poll_interval_seconds{role="serve"})") == 1);
-  CHECK(second.log().find(warning) == second.log().rfind(warning));
+  CHECK(times_mentioned(second.log(), warning) == 1);
 }

@@ -1,4 +1,5 @@
 #include "support/swept_site.h"
+#include "support/text.h"
 
 using namespace prerenderd;
 using namespace prerenderd::test;
@@ -62,5 +63,5 @@ TEST_CASE("a canary's repeat counts the changes of a sample that an error cut sh
   site.raise_prices(50);
   site.daemon.reload("[probe.canary]\ninterval = '200ms'\n" + site.shop.rule());
   site.daemon.await_metric("canary_trips_total", 1);
-  CHECK(site.daemon.log().find("canary: ERROR:  division by zero") != std::string::npos);
+  CHECK(mentions(site.daemon.log(), "canary: ERROR:  division by zero"));
 }
