@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "cmd/blocking.h"
-#include "scheduler/text.h"
+#include "scheduler/base/text.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {

@@ -78,8 +78,8 @@ RenderedOnce render_now(config::Settings settings, const std::string& url, Devic
                             : make_chromium_renderer(loop, metrics, current);
   RenderedOnce once;
   loop.run(keep(render_and_close(loop, *renderer, client, std::move(request)), once.render));
-  if (!once.render.failure && !once.render.doubt.empty())
-    once.render.failure = {RenderFailure::Kind::rejected, once.render.doubt};
+  if (!once.render.failure && !once.render.data_gone.empty())
+    once.render.failure = {RenderFailure::Kind::rejected, once.render.data_gone};
   once.refused_connections = static_cast<int>(metrics.browser_blocked("private_address").Value());
   return once;
 }

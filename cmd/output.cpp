@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <ctime>
 
-#include "scheduler/text.h"
+#include "scheduler/base/text.h"
 
 namespace prerenderd {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 // Text for people at a terminal.
 namespace prerenderd {

@@ -4,7 +4,7 @@
 
 #include "cmd/blocking.h"
 #include "cmd/commands.h"
-#include "scheduler/render/snapshot.h"
+#include "scheduler/target/snapshot.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {

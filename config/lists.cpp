@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "scheduler/probe/rule_source.h"
+#include "scheduler/source/rule_source.h"
 
 namespace prerenderd::config {
 namespace {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/probe/rule.h"
+#include "scheduler/base/time.h"
 #include "scheduler/render/device.h"
-#include "scheduler/time.h"
+#include "scheduler/source/rule.h"
 #include "scheduler/url/site.h"
 
 namespace prerenderd::config {
@@ -45,6 +45,7 @@ enum class LogFormat { text, json };
 enum class LogLevel { debug, info, warning, error };
 enum class Engine { chromium, http, none };
 enum class ProbeOrder { value, sweep };
+enum class FollowLinks { automatic, always, never };
 enum class OnMiss { wait, origin };
 enum class Decode { automatic, always, never };
 
@@ -76,6 +77,7 @@ struct Settings {
     Duration interval{};
     Duration timeout{};
     Duration hold{};
+    FollowLinks follow_links{};
     struct {
       Duration window{};
       int max_per_walk = 0;
@@ -94,6 +96,7 @@ struct Settings {
     Duration lease{};
     double warm_rate = 0;
     Duration retire_after{};
+    Duration hold{};
     std::string browser;
     bool sandbox = true;
     Duration quiet{};
@@ -112,6 +115,8 @@ struct Settings {
     double rate_per_second = 0;
     int concurrency = 0;
     bool learn = true;
+    std::vector<Pattern> reads;
+    bool other_origins = true;
     ProbeOrder order{};
     bool dry_run = false;
     struct {
@@ -134,6 +139,7 @@ struct Settings {
     Secret token;
     OnMiss on_miss{};
     Duration wait{};
+    double check_above = 0;
     Bytes memory;
     Decode decode{};
     Duration origin_timeout{};

@@ -7,10 +7,10 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/database_server.h"
+#include "daemon/host/state_lock.h"
 #include "daemon/logging.h"
 #include "daemon/roles.h"
 #include "daemon/stop_deadline.h"
-#include "storage/state_lock.h"
 
 namespace prerenderd {
 namespace {
@@ -128,7 +128,7 @@ class Daemon {
   Loop loop_;
   boost::asio::signal_set signals_;
   metrics::Catalogue metrics_;
-  std::optional<storage::StateLock> lock_;
+  std::optional<StateLock> lock_;
   DatabaseServer server_;
   std::optional<Node> node_;
   std::optional<Roles> roles_;

@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "storage/cluster.h"
-#include "storage/migrate.h"
+#include "storage/postgres/migrate.h"
 
 namespace prerenderd {
 namespace {
@@ -16,7 +16,7 @@ constexpr Duration kPatience = 30s;
 Task<std::string> DatabaseServer::open(config::Settings settings) {
   if (settings.database.url.empty()) {
     co_return co_await thread_.run([&] {
-      cluster_ = std::make_unique<storage::PrivateCluster>(settings.state_dir, settings.database.programs);
+      cluster_ = std::make_unique<PrivateCluster>(settings.state_dir, settings.database.programs);
       cluster_->start();
       storage::Connection db(cluster_->url());
       storage::migrate(db);

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "config/settings.h"
+#include "daemon/host/private_cluster.h"
 #include "http/worker_pool.h"
-#include "storage/private_cluster.h"
 
 namespace prerenderd {
 
@@ -23,7 +23,7 @@ class DatabaseServer {
  private:
   Loop& loop_;
   WorkerPool thread_;  // the cluster lives only as long as this thread
-  std::unique_ptr<storage::PrivateCluster> cluster_;
+  std::unique_ptr<PrivateCluster> cluster_;
 };
 
 }  // namespace prerenderd

@@ -6,7 +6,7 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
-#include "scheduler/text.h"
+#include "scheduler/base/text.h"
 
 namespace prerenderd {
 namespace {

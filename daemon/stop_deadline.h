@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

@@ -155,8 +155,13 @@ bool Transfer::on_body(std::string_view bytes) {
   }
   if (!inflater_) {
     result.body.append(bytes);
-  } else if (!inflater_->feed(bytes, result.body, request_.max_bytes)) {
-    fail(Failure::transport, "the compressed answer is damaged");
+  } else {
+    std::array<char, 16384> chunk;
+    inflater_->feed(bytes);
+    while (inflater_->state() == Inflater::State::open && result.body.size() <= request_.max_bytes)
+      result.body.append(chunk.data(), inflater_->read(chunk));
+    if (inflater_->state() == Inflater::State::damaged)
+      fail(Failure::transport, "the compressed answer is damaged");
   }
   if (result.body.size() > request_.max_bytes) {
     result.body.resize(request_.max_bytes);
@@ -180,7 +185,7 @@ void Transfer::finish(CURLcode code) {
   } else if (code != CURLE_OK) {
     fail(code == CURLE_OPERATION_TIMEDOUT ? Failure::timeout : Failure::transport,
          error_[0] != '\0' ? error_.data() : curl_easy_strerror(code));
-  } else if (inflater_ && !inflater_->complete()) {
+  } else if (inflater_ && inflater_->state() != Inflater::State::ended) {
     fail(Failure::transport, "the compressed answer is cut short");
   }
   done.notify();

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "http/client.h"
-#include "http/inflater.h"
+#include "scheduler/base/gzip.h"
 
 namespace prerenderd::http {
 

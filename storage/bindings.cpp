@@ -1,6 +1,6 @@
 #include "storage/bindings.h"
 
-#include "scheduler/probe/sighting.h"
+#include "scheduler/source/sighting.h"
 #include "storage/page_changes.h"
 #include "storage/sources.h"
 #include "storage/spread.h"

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/probe/rule.h"
-#include "scheduler/probe/source_state.h"
-#include "storage/connection.h"
+#include "scheduler/source/rule.h"
+#include "scheduler/source/source_state.h"
+#include "storage/postgres/connection.h"
 
 // Gives each target that a rule matches that rule's source, and no other.
 namespace prerenderd::storage {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 // How nodes share one database: heartbeats, singleton roles, pause, and origins' rate limits.
 namespace prerenderd::storage {

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "scheduler/ids.h"
-#include "storage/connection.h"
+#include "scheduler/base/ids.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 

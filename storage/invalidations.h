@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 

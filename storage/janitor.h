@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "scheduler/ids.h"
-#include "storage/connection.h"
+#include "scheduler/base/ids.h"
+#include "storage/postgres/connection.h"
 
 // Housekeeping that any node may do, in bounded steps.
 namespace prerenderd::storage {

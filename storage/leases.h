@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/render/lease.h"
-#include "storage/connection.h"
+#include "scheduler/target/lease.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 

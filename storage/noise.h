@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "scheduler/probe/noise.h"
-#include "scheduler/probe/source_state.h"
-#include "storage/connection.h"
+#include "scheduler/source/noise.h"
+#include "scheduler/source/source_state.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 

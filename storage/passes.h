@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/probe/source_state.h"
-#include "storage/connection.h"
+#include "scheduler/source/source_state.h"
+#include "storage/postgres/connection.h"
 
 // The state of the sweep, and the sources that its passes go through.
 namespace prerenderd::storage {

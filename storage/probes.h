@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/probe/source_state.h"
+#include "scheduler/source/source_state.h"
 #include "storage/spread.h"
 
 namespace prerenderd::storage {

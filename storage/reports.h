@@ -7,7 +7,7 @@
 
 #include "scheduler/render/device.h"
 #include "scheduler/url/site.h"
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 // What operators read. Times are RFC 3339 in UTC.
 namespace prerenderd::storage {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "scheduler/probe/sighting.h"
-#include "scheduler/render/lease.h"
-#include "scheduler/render/snapshot.h"
+#include "scheduler/source/sighting.h"
+#include "scheduler/target/lease.h"
+#include "scheduler/target/snapshot.h"
 #include "storage/spread.h"
 
 namespace prerenderd::storage {

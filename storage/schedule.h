@@ -3,7 +3,7 @@
 #include <span>
 
 #include "scheduler/url/site.h"
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 // Requests to render targets sooner. Announce Topic::render after the commit.
 namespace prerenderd::storage {

@@ -8,7 +8,7 @@
 #include "scheduler/render/device.h"
 #include "scheduler/serve/render_pace.h"
 #include "scheduler/url/site.h"
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 // What the serve role reads and writes.
 namespace prerenderd::storage {

@@ -4,9 +4,9 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/ids.h"
-#include "scheduler/render/snapshot.h"
-#include "storage/connection.h"
+#include "scheduler/base/ids.h"
+#include "scheduler/target/snapshot.h"
+#include "storage/postgres/connection.h"
 
 // Steps on rows of `snapshots`, for a transaction that has locked their targets.
 namespace prerenderd::storage {

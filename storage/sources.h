@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/probe/source_state.h"
-#include "storage/connection.h"
+#include "scheduler/source/source_state.h"
+#include "storage/postgres/connection.h"
 
 // Steps on rows of `sources`, for the transactions of probes and results. Every transaction locks
 // sources before targets, and each in the order of their ids.

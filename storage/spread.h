@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "scheduler/ids.h"
-#include "storage/connection.h"
+#include "scheduler/base/ids.h"
+#include "storage/postgres/connection.h"
 
 // Carries what happened to sources to their targets, a bounded number at a time.
 namespace prerenderd::storage {

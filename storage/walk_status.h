@@ -2,7 +2,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 

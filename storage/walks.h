@@ -5,7 +5,7 @@
 #include <string>
 
 #include "scheduler/sitemap/reader.h"
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 

@@ -4,9 +4,9 @@
 
 #include "cmd/blocking.h"
 #include "cmd/doctor/checks.h"
+#include "daemon/host/private_cluster.h"
 #include "storage/cluster.h"
-#include "storage/migrate.h"
-#include "storage/private_cluster.h"
+#include "storage/postgres/migrate.h"
 
 namespace prerenderd {
 namespace {
@@ -41,7 +41,7 @@ Finding check_notifications(const std::string& url) {
 // The daemon may be using the real cluster, so a new one shows that its programs work.
 DatabaseFindings check_private_cluster(const config::Settings& settings) {
   const TemporaryFolder state;
-  storage::PrivateCluster cluster(state.path(), settings.database.programs);
+  PrivateCluster cluster(state.path(), settings.database.programs);
   cluster.start();
   storage::Connection db(cluster.url());
   storage::migrate(db);

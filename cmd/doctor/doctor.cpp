@@ -3,7 +3,7 @@
 #include "cmd/admin_client.h"
 #include "cmd/doctor/checks.h"
 #include "cmd/output.h"
-#include "scheduler/text.h"
+#include "scheduler/base/text.h"
 
 namespace prerenderd {
 namespace {

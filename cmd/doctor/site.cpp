@@ -3,10 +3,10 @@
 #include "cmd/blocking.h"
 #include "cmd/doctor/checks.h"
 #include "daemon/render/chromium/process.h"
-#include "scheduler/probe/html.h"
-#include "scheduler/render/snapshot.h"
+#include "scheduler/base/html.h"
 #include "scheduler/sitemap/frontier.h"
 #include "scheduler/sitemap/limits.h"
+#include "scheduler/target/snapshot.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {

@@ -5,7 +5,7 @@
 #include "daemon/admin/routes.h"
 #include "daemon/admin/status_page.h"
 #include "http/token.h"
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 
 namespace prerenderd::admin {
 namespace {

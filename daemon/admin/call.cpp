@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "scheduler/text.h"
+#include "scheduler/base/text.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd::admin {

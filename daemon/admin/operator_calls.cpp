@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "daemon/admin/routes.h"
-#include "scheduler/gzip.h"
-#include "scheduler/serve/freshness.h"
+#include "scheduler/base/gzip.h"
+#include "scheduler/target/freshness.h"
 #include "scheduler/url/url.h"
 #include "storage/cluster.h"
 #include "storage/invalidations.h"

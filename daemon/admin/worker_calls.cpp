@@ -4,8 +4,8 @@
 
 #include "daemon/admin/routes.h"
 #include "daemon/node/poller.h"
+#include "scheduler/base/headers.h"
 #include "scheduler/pacing/poll_backoff.h"
-#include "scheduler/render/headers.h"
 #include "storage/leases.h"
 
 namespace prerenderd::admin {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <spdlog/spdlog.h>
 
-#include "scheduler/ascii.h"
-#include "scheduler/gzip.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/gzip.h"
 #include "scheduler/sitemap/comparison.h"
 #include "scheduler/sitemap/limits.h"
 #include "storage/walk_documents.h"

@@ -6,7 +6,7 @@
 
 #include "daemon/node/node.h"
 #include "daemon/node/role.h"
-#include "scheduler/merge_batch.h"
+#include "scheduler/base/merge_batch.h"
 
 namespace prerenderd {
 

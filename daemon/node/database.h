@@ -8,7 +8,7 @@
 
 #include "http/worker_pool.h"
 #include "metrics/catalogue.h"
-#include "storage/connection.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "http/client.h"
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

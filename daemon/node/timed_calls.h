@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "http/loop.h"
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

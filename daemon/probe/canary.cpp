@@ -3,7 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/probe/rule_feed.h"
-#include "scheduler/probe/canary.h"
+#include "scheduler/source/canary.h"
 #include "storage/canaries.h"
 
 namespace prerenderd {

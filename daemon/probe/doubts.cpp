@@ -1,7 +1,7 @@
 #include "daemon/probe/doubts.h"
 
-#include "scheduler/probe/rule_source.h"
-#include "scheduler/probe/sighting.h"
+#include "scheduler/source/rule_source.h"
+#include "scheduler/source/sighting.h"
 
 namespace prerenderd {
 namespace {

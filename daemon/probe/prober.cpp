@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "scheduler/probe/rule_source.h"
-#include "scheduler/probe/sighting.h"
+#include "scheduler/base/text.h"
 #include "scheduler/render/traffic.h"
-#include "scheduler/text.h"
+#include "scheduler/source/rule_source.h"
+#include "scheduler/source/sighting.h"
 #include "scheduler/url/url.h"
 #include "storage/triggers.h"
 

@@ -2,12 +2,12 @@
 
 #include <spdlog/spdlog.h>
 
-#include "scheduler/probe/rule_source.h"
+#include "scheduler/base/headers.h"
+#include "scheduler/base/text.h"
 #include "scheduler/render/directives.h"
-#include "scheduler/render/headers.h"
-#include "scheduler/text.h"
+#include "scheduler/source/rule_source.h"
 #include "scheduler/url/url.h"
-#include "storage/migrate.h"
+#include "storage/postgres/migrate.h"
 
 namespace prerenderd {
 namespace {
@@ -47,7 +47,7 @@ storage::Result prepare(const config::Settings& settings, std::span<const std::s
   result.sources = std::move(sources.sightings);
   result.tied = sources.tied && watches_sources(settings);
   result.failed_sources = std::move(sources.failed);
-  result.doubt = finished.render.doubt;
+  result.doubt = finished.render.data_gone;
   return result;
 }
 

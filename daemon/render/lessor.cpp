@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "scheduler/probe/sighting.h"
+#include "scheduler/source/sighting.h"
 #include "storage/bindings.h"
 #include "storage/leases.h"
 

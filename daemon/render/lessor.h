@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/probe/prober.h"
-#include "scheduler/render/lease.h"
+#include "scheduler/target/lease.h"
 
 namespace prerenderd {
 

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "scheduler/text.h"
+#include "scheduler/base/text.h"
 #include "storage/leases.h"
 
 namespace prerenderd {

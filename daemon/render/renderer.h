@@ -16,6 +16,8 @@ struct RenderRequest {
   std::vector<Device> devices;
   std::string wait_for;
   bool record_requests = false;  // fill Render::seen
+  // Data requests for which this gives true fail as if the network were down, and reach no server.
+  std::function<bool(const SeenRequest&)> without;
 };
 
 // The settings in force, which a reload replaces.

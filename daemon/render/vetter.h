@@ -5,7 +5,7 @@
 #include <string>
 
 #include "daemon/probe/prober.h"
-#include "scheduler/probe/sighting.h"
+#include "scheduler/source/sighting.h"
 
 namespace prerenderd {
 

@@ -1,6 +1,6 @@
 #include "daemon/serve/ask.h"
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/serve/requested_url.h"
 #include "scheduler/url/url.h"
 

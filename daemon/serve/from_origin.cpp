@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "scheduler/render/headers.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::serve {
 namespace {

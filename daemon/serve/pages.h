@@ -6,8 +6,8 @@
 #include "daemon/node/poller.h"
 #include "daemon/serve/snapshot.h"
 #include "daemon/serve/timed_database.h"
-#include "scheduler/serve/freshness.h"
-#include "scheduler/serve/lru.h"
+#include "scheduler/base/lru.h"
+#include "scheduler/target/freshness.h"
 
 namespace prerenderd::serve {
 

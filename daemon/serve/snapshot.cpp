@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "scheduler/gzip.h"
+#include "scheduler/base/gzip.h"
 #include "scheduler/serve/negotiation.h"
 
 namespace prerenderd::serve {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

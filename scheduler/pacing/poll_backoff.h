@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

@@ -4,7 +4,7 @@
 #include <deque>
 #include <optional>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

@@ -6,9 +6,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "scheduler/ids.h"
+#include "scheduler/base/ids.h"
+#include "scheduler/base/time.h"
 #include "scheduler/pacing/pacer.h"
-#include "scheduler/time.h"
 
 namespace prerenderd {
 

@@ -5,9 +5,9 @@
 #include <map>
 #include <sstream>
 
-#include "scheduler/pattern.h"
+#include "scheduler/base/headers.h"
+#include "scheduler/base/pattern.h"
 #include "scheduler/render/directives.h"
-#include "scheduler/render/headers.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {

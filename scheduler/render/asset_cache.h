@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "scheduler/base/lru.h"
+#include "scheduler/base/time.h"
 #include "scheduler/render/capture.h"
-#include "scheduler/serve/lru.h"
-#include "scheduler/time.h"
 
 namespace prerenderd {
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -51,11 +52,13 @@ struct RenderFailure {
 struct Render {
   std::vector<Capture> captures;  // one per device, unless it failed
   std::optional<RenderFailure> failure;
-  bool no_browser = false;          // the failure is no fault of the page
-  std::string doubt;                // why the captures are to be believed only once it has lasted
-  std::vector<SeenRequest> seen;    // to site.origins and site.api_origins only
-  std::vector<SeenRequest> failed;  // likewise: those that got an error or no answer, on a retry too
-  bool saw_all = true;              // false if a data request to those origins is missing from `seen`
+  bool no_browser = false;  // the failure is no fault of the page
+  // Set if the page shows next to nothing after its own data answered that it is gone. Names the request.
+  std::string data_gone;
+  std::vector<SeenRequest> seen;    // the document, data, and the site's unversioned scripts
+  std::vector<SeenRequest> failed;  // those that got an error or no answer, on a retry too
+  // Each input of the page that is missing from `seen`, as a phrase such as "a WebSocket to wss://a.example".
+  std::set<std::string> unwatched;
   std::vector<std::string> other_data_origins;  // origins that gave data but are not configured
 };
 

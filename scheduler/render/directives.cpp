@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "scheduler/render/headers.h"
+#include "scheduler/base/headers.h"
 #include "scheduler/render/status.h"
 #include "scheduler/url/url.h"
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "scheduler/base/time.h"
 #include "scheduler/render/traffic.h"
-#include "scheduler/time.h"
 
 namespace prerenderd {
 

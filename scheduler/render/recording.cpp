@@ -4,8 +4,9 @@
 #include <array>
 #include <charconv>
 
+#include "scheduler/base/headers.h"
 #include "scheduler/render/directives.h"
-#include "scheduler/render/headers.h"
+#include "scheduler/render/traffic.h"
 
 namespace prerenderd {
 namespace {
@@ -39,13 +40,13 @@ void record_seen(Render& render, SeenRequest request) {
     const bool by_device =
         lower_case(header_value(request.response_headers, "vary")).find("user-agent") != std::string::npos;
     if (!render.captures.empty() && by_device && known->response_body != request.response_body)
-      render.saw_all = false;
+      render.unwatched.insert(for_reason(request.url) + ", which differs by device");
     return;
   }
   if (render.seen.size() >= kMaxSourcesPerPage ||
       (request.script && std::ranges::count_if(render.seen, &SeenRequest::script) >= kMaxScripts) ||
       std::max(request.response_body.size(), request.request_body.size()) > kMaxSourceBytes) {
-    render.saw_all = false;
+    render.unwatched.insert("more or larger requests than a page may have as sources");
   } else {
     render.seen.push_back(std::move(request));
   }

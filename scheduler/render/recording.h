@@ -11,7 +11,7 @@ namespace prerenderd {
 // False for an answer that is a stream, or that says it is larger than a source may be.
 bool is_recordable(const Headers& response);
 
-// Adds to Render::seen, once for each distinct request, or clears saw_all if it is past a limit.
+// Adds to Render::seen, once for each distinct request, or to Render::unwatched if it is past a limit.
 void record_seen(Render& render, SeenRequest request);
 
 // Adds to Render::other_data_origins if the answer is of a kind that pages are made from.

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

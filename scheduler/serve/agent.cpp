@@ -4,8 +4,8 @@
 #include <array>
 #include <string>
 
-#include "scheduler/ascii.h"
-#include "scheduler/pattern.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/pattern.h"
 
 namespace prerenderd {
 namespace {

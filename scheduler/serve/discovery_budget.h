@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

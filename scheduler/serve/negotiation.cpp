@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 
 namespace prerenderd {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "scheduler/ascii.h"
-#include "scheduler/pattern.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/pattern.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "scheduler/base/time.h"
 #include "scheduler/sitemap/inventory.h"
 #include "scheduler/sitemap/page.h"
 #include "scheduler/sitemap/trust.h"
-#include "scheduler/time.h"
 #include "scheduler/url/site.h"
 
 namespace prerenderd::sitemap {

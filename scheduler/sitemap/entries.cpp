@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/sitemap/mender.h"
 #include "scheduler/url/url.h"

@@ -3,9 +3,9 @@
 #include <span>
 #include <string>
 
+#include "scheduler/base/time.h"
 #include "scheduler/sitemap/inventory.h"
 #include "scheduler/sitemap/page.h"
-#include "scheduler/time.h"
 
 namespace prerenderd::sitemap {
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/url/url.h"
 

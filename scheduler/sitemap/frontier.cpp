@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "scheduler/ascii.h"
-#include "scheduler/ids.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/ids.h"
 #include "scheduler/sitemap/format.h"
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/url/url.h"

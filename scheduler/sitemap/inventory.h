@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "scheduler/ids.h"
+#include "scheduler/base/ids.h"
 #include "scheduler/sitemap/lastmod.h"
 
 namespace prerenderd::sitemap {

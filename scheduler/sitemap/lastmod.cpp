@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 
 namespace prerenderd::sitemap {
 namespace {

@@ -6,7 +6,7 @@
 #include <array>
 #include <charconv>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 
 namespace prerenderd::sitemap {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/ids.h"
+#include "scheduler/base/ids.h"
 #include "scheduler/sitemap/lastmod.h"
 
 namespace prerenderd::sitemap {

@@ -5,8 +5,8 @@
 #include <array>
 #include <optional>
 
-#include "scheduler/ascii.h"
-#include "scheduler/gzip.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/gzip.h"
 #include "scheduler/sitemap/format.h"
 #include "scheduler/sitemap/limits.h"
 

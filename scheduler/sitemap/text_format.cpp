@@ -1,6 +1,6 @@
 #include <libxml/xmlstring.h>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/sitemap/format.h"
 
 namespace prerenderd::sitemap {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <span>
 
+#include "scheduler/base/time.h"
 #include "scheduler/sitemap/page.h"
-#include "scheduler/time.h"
 
 namespace prerenderd::sitemap {
 

@@ -7,7 +7,7 @@
 #include <new>
 #include <utility>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/sitemap/entries.h"
 #include "scheduler/sitemap/format.h"
 #include "scheduler/sitemap/limits.h"

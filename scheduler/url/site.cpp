@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {

@@ -6,9 +6,9 @@
 #include <variant>
 #include <vector>
 
-#include "scheduler/ids.h"
-#include "scheduler/pattern.h"
-#include "scheduler/time.h"
+#include "scheduler/base/ids.h"
+#include "scheduler/base/pattern.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd {
 

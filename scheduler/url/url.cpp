@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 
 namespace prerenderd {
 namespace {

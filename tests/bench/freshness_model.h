@@ -10,7 +10,7 @@
 #include <random>
 #include <vector>
 
-#include "scheduler/probe/value_order.h"
+#include "scheduler/source/value_order.h"
 
 namespace prerenderd::freshness {
 

@@ -5,7 +5,7 @@
 #include <future>
 #include <thread>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 #include "support/postgres.h"
 #include "support/series.h"
 #include "support/shop.h"

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <thread>
 
-#include "scheduler/pattern.h"
-#include "scheduler/time.h"
+#include "scheduler/base/pattern.h"
+#include "scheduler/base/time.h"
 #include "support/daemon.h"
 #include "support/postgres.h"
 

@@ -1,6 +1,6 @@
 // Time per job through the merge batch, at 10,000 and at 1,000,000 distinct keys.
 
-#include "scheduler/merge_batch.h"
+#include "scheduler/base/merge_batch.h"
 
 #include <fmt/format.h>
 
@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <vector>
 
-#include "scheduler/ids.h"
+#include "scheduler/base/ids.h"
 
 namespace prerenderd {
 namespace {

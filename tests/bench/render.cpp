@@ -10,10 +10,10 @@
 #include <sstream>
 #include <thread>
 
+#include "daemon/host/child_process.h"
 #include "daemon/render/chromium/chromium.h"
 #include "daemon/render/chromium/process.h"
 #include "http/client.h"
-#include "storage/child_process.h"
 #include "support/origin.h"
 #include "support/program.h"
 
@@ -174,8 +174,8 @@ Task<std::string> render_theirs(http::Client& client, std::string url) {
 Task<Rates> measure_peer(Loop& loop, const Origin& origin, fs::path state, std::string name,
                          std::string wait) {
   const auto [port, debugging_port] = std::pair(Origin().port(), Origin().port());
-  const storage::ChildProcess peer(
-      {.arguments = {storage::find_program("node").value(), "server.js", chromium::find_browser(""),
+  const ChildProcess peer(
+      {.arguments = {find_program("node").value(), "server.js", chromium::find_browser(""),
                      state / ("peer" + wait), std::to_string(port), std::to_string(debugging_port), wait},
        .directory = kPeerFolder,
        .signal_on_parent_death = SIGINT});

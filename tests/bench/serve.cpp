@@ -8,8 +8,8 @@
 #include <random>
 #include <thread>
 
-#include "scheduler/gzip.h"
-#include "scheduler/pattern.h"
+#include "scheduler/base/gzip.h"
+#include "scheduler/base/pattern.h"
 #include "support/nginx.h"
 #include "support/served_site.h"
 #include "support/wait.h"

@@ -4,8 +4,8 @@
 
 #include <thread>
 
-#include "scheduler/pattern.h"
-#include "scheduler/time.h"
+#include "scheduler/base/pattern.h"
+#include "scheduler/base/time.h"
 #include "support/nginx.h"
 #include "support/postgres.h"
 #include "support/series.h"

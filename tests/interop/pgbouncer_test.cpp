@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "scheduler/pattern.h"
+#include "scheduler/base/pattern.h"
 #include "support/catch.h"
 #include "support/postgres.h"
 #include "support/series.h"

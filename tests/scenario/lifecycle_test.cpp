@@ -1,7 +1,7 @@
 #include <csignal>
 #include <sstream>
 
-#include "storage/private_cluster.h"
+#include "daemon/host/private_cluster.h"
 #include "support/catch.h"
 #include "support/postgres.h"
 #include "support/series.h"
@@ -84,7 +84,7 @@ TEST_CASE("the private cluster is supervised, and taken back after any kind of d
   CHECK(daemon.page(origin.url("/a")).body == "kept");
 
   daemon.kill();
-  storage::PrivateCluster survivor(daemon.state_dir(), "");
+  PrivateCluster survivor(daemon.state_dir(), "");
   survivor.start();
   daemon.start();
   CHECK(!survivor.running());

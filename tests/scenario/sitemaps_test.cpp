@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "scheduler/gzip.h"
+#include "scheduler/base/gzip.h"
 #include "support/catch.h"
 #include "support/daemon.h"
 #include "support/origin.h"

@@ -2,9 +2,9 @@
 #include <latch>
 #include <map>
 
-#include "scheduler/pattern.h"
+#include "scheduler/base/pattern.h"
 #include "storage/cluster.h"
-#include "storage/migrate.h"
+#include "storage/postgres/migrate.h"
 #include "support/catch.h"
 #include "support/postgres.h"
 

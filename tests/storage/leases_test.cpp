@@ -1,7 +1,7 @@
 #include <future>
 #include <set>
 
-#include "scheduler/gzip.h"
+#include "scheduler/base/gzip.h"
 #include "storage/cluster.h"
 #include "storage/janitor.h"
 #include "storage/schedule.h"

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "scheduler/pattern.h"
+#include "scheduler/base/pattern.h"
 #include "scheduler/url/url.h"
 #include "support/series.h"
 #include "support/wait.h"

@@ -5,8 +5,8 @@
 
 #include <memory>
 
-#include "scheduler/ascii.h"
-#include "scheduler/render/headers.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::test {
 namespace {

@@ -10,7 +10,7 @@
 
 namespace prerenderd::test {
 
-void wait_until_listening(const storage::ChildProcess& process, int port) {
+void wait_until_listening(const ChildProcess& process, int port) {
   for (int tries = 0; !accepts_connections(port); ++tries) {
     if (process.wait(std::chrono::milliseconds(20)) || tries > 3000) {
       throw std::runtime_error(fmt::format("the program did not come to listen on port {}", port));
@@ -27,10 +27,9 @@ Nginx::Nginx(const std::filesystem::path& directory, int port, const std::string
   }
   configuration << http << "\n}" << std::flush;
 
-  const std::string program = storage::find_program("nginx").value_or("/usr/sbin/nginx");
-  process_.emplace(
-      storage::Command{.arguments = {program, "-p", directory, "-c", "nginx.conf", "-e", "nginx.log"},
-                       .signal_on_parent_death = SIGKILL});
+  const std::string program = find_program("nginx").value_or("/usr/sbin/nginx");
+  process_.emplace(Command{.arguments = {program, "-p", directory, "-c", "nginx.conf", "-e", "nginx.log"},
+                           .signal_on_parent_death = SIGKILL});
   try {
     wait_until_listening(*process_, port);
   } catch (const std::runtime_error& error) {

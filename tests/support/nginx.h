@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "storage/child_process.h"
+#include "daemon/host/child_process.h"
 
 namespace prerenderd::test {
 
@@ -17,10 +17,10 @@ class Nginx {
   pid_t id() const { return process_->id(); }
 
  private:
-  std::optional<storage::ChildProcess> process_;
+  std::optional<ChildProcess> process_;
 };
 
 // Throws if the process ends, or takes a minute, before the loopback port accepts connections.
-void wait_until_listening(const storage::ChildProcess& process, int port);
+void wait_until_listening(const ChildProcess& process, int port);
 
 }  // namespace prerenderd::test

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "storage/migrate.h"
+#include "storage/postgres/migrate.h"
 #include "support/program.h"
 
 namespace prerenderd::test {
@@ -16,7 +16,7 @@ struct Shared {
     storage::migrate(migrated);
   }
   Scratch folder;
-  storage::PrivateCluster cluster;
+  PrivateCluster cluster;
 };
 
 std::string fresh_name() {
@@ -26,7 +26,7 @@ std::string fresh_name() {
 
 }  // namespace
 
-storage::PrivateCluster& shared_cluster() {
+PrivateCluster& shared_cluster() {
   static Shared shared;
   return shared.cluster;
 }

@@ -2,13 +2,13 @@
 
 #include <string>
 
-#include "storage/connection.h"
-#include "storage/private_cluster.h"
+#include "daemon/host/private_cluster.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::test {
 
 // The real PostgreSQL that this test program shares. It starts on first use.
-storage::PrivateCluster& shared_cluster();
+PrivateCluster& shared_cluster();
 
 // A database of its own in that cluster.
 class Postgres {

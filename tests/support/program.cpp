@@ -39,15 +39,15 @@ std::string read_file(const fs::path& path) {
 }
 
 Program::Program(std::vector<std::string> arguments, std::map<std::string, std::string> environment) {
-  const auto found = storage::find_program(arguments.at(0));
+  const auto found = find_program(arguments.at(0));
   if (!found) throw std::runtime_error(arguments[0] + " is not installed");
   arguments[0] = *found;
   const int out = creat((scratch_.path() / "out").c_str(), 0644);
   const int err = creat((scratch_.path() / "err").c_str(), 0644);
-  process_ = std::make_unique<storage::ChildProcess>(storage::Command{.arguments = std::move(arguments),
-                                                                      .descriptors = {{1, out}, {2, err}},
-                                                                      .environment = std::move(environment),
-                                                                      .signal_on_parent_death = SIGTERM});
+  process_ = std::make_unique<ChildProcess>(Command{.arguments = std::move(arguments),
+                                                    .descriptors = {{1, out}, {2, err}},
+                                                    .environment = std::move(environment),
+                                                    .signal_on_parent_death = SIGTERM});
   close(out);
   close(err);
 }

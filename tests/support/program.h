@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "storage/child_process.h"
+#include "daemon/host/child_process.h"
 
 namespace prerenderd::test {
 
@@ -31,7 +31,7 @@ class Program {
  public:
   explicit Program(std::vector<std::string> arguments, std::map<std::string, std::string> environment = {});
 
-  const storage::ChildProcess& process() const { return *process_; }
+  const ChildProcess& process() const { return *process_; }
   std::string out() const { return read_file(scratch_.path() / "out"); }
   std::string err() const { return read_file(scratch_.path() / "err"); }
   // The exit status, or -1 if it will not end.
@@ -39,7 +39,7 @@ class Program {
 
  private:
   Scratch scratch_;
-  std::unique_ptr<storage::ChildProcess> process_;
+  std::unique_ptr<ChildProcess> process_;
 };
 
 // Live processes whose command line holds `text`.

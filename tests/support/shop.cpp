@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "scheduler/ids.h"
+#include "scheduler/base/ids.h"
 
 namespace prerenderd::test {
 namespace {

@@ -8,8 +8,8 @@
 #include <array>
 #include <system_error>
 
-#include "scheduler/ascii.h"
-#include "scheduler/render/headers.h"
+#include "scheduler/base/ascii.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::test {
 namespace {

@@ -1,10 +1,10 @@
-#include "scheduler/probe/fields.h"
+#include "scheduler/source/fields.h"
 
 #include <nlohmann/json.hpp>
 
 #include <random>
 
-#include "scheduler/probe/html.h"
+#include "scheduler/base/html.h"
 #include "support/catch.h"
 
 namespace prerenderd {

@@ -1,9 +1,9 @@
-#include "scheduler/probe/learned_source.h"
+#include "scheduler/source/learned_source.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "scheduler/probe/sighting.h"
+#include "scheduler/source/sighting.h"
 #include "support/catch.h"
 
 namespace prerenderd {

@@ -1,4 +1,4 @@
-#include "scheduler/merge_batch.h"
+#include "scheduler/base/merge_batch.h"
 
 #include <map>
 #include <random>

@@ -1,9 +1,9 @@
 #include <cmath>
 #include <random>
 
-#include "scheduler/probe/canary.h"
-#include "scheduler/probe/noise.h"
-#include "scheduler/probe/value_order.h"
+#include "scheduler/source/canary.h"
+#include "scheduler/source/noise.h"
+#include "scheduler/source/value_order.h"
 #include "support/catch.h"
 
 namespace prerenderd {

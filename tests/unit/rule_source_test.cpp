@@ -1,4 +1,4 @@
-#include "scheduler/probe/rule_source.h"
+#include "scheduler/source/rule_source.h"
 
 #include <nlohmann/json.hpp>
 

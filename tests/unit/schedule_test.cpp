@@ -1,10 +1,10 @@
 #include "http/loop.h"
 #include "http/worker_pool.h"
-#include "scheduler/probe/sighting.h"
-#include "scheduler/render/lease.h"
+#include "scheduler/base/text.h"
 #include "scheduler/render/recording.h"
-#include "scheduler/render/snapshot.h"
-#include "scheduler/text.h"
+#include "scheduler/source/sighting.h"
+#include "scheduler/target/lease.h"
+#include "scheduler/target/snapshot.h"
 #include "support/catch.h"
 
 using namespace prerenderd;

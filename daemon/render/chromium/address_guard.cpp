@@ -14,8 +14,8 @@
 #include <set>
 
 #include "http/address.h"
+#include "scheduler/base/time.h"
 #include "scheduler/render/blocking.h"
-#include "scheduler/time.h"
 
 namespace prerenderd::chromium {
 namespace {

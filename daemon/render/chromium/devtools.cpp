@@ -5,8 +5,8 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/write.hpp>
-#include <boost/beast/core/detail/base64.hpp>
 #include <fmt/format.h>
+#include <openssl/evp.h>
 #include <spdlog/spdlog.h>
 
 #include <map>
@@ -19,7 +19,6 @@ namespace prerenderd::chromium {
 namespace {
 
 namespace asio = boost::asio;
-namespace base64 = boost::beast::detail::base64;
 
 // A snapshot of the largest size, with every character escaped.
 constexpr std::size_t kMaxMessageBytes = 7 * kMaxSnapshotBytes;
@@ -198,14 +197,19 @@ std::string to_text(const Json& value) {
 }
 
 std::string to_base64(std::string_view bytes) {
-  std::string text(base64::encoded_size(bytes.size()), '\0');
-  text.resize(base64::encode(text.data(), bytes.data(), bytes.size()));
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
   return text;
 }
 
 std::string from_base64(std::string_view text) {
-  std::string bytes(base64::decoded_size(text.size()) + 2, '\0');
-  bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
+  std::string bytes(text.size() / 4 * 3 + 3, '\0');
+  const int size =
+      EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                      reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
+  const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
+  bytes.resize(std::max(0, size - padding));
   return bytes;
 }
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "daemon/render/chromium/messages.h"
+#include "scheduler/base/headers.h"
 #include "scheduler/render/directives.h"
-#include "scheduler/render/headers.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd::chromium {
@@ -79,7 +79,8 @@ void Interceptor::on_request(Hop hop, const Json& request) {
                (seen.script && hop.own && visit_.request.record_requests && is_unversioned(seen.url));
   bool wanted = hop.main_document || !hop.asset_key.empty() || hop.source;
   wanted = wanted && (hop.main_document || awaiting_response_.size() < kMaxAwaited);
-  if ((data || hop.source) && !wanted) visit_.render.saw_all = false;
+  if ((data || hop.source) && !wanted)
+    visit_.render.unwatched.insert(for_reason(seen.url) + ", which was not recorded");
   if (data && wanted) hop.seen.request_body = request_body_of(request);
 
   Json params{{"requestId", hop.id}, {"interceptResponse", wanted}};
@@ -105,7 +106,7 @@ bool Interceptor::admit_document(const Hop& hop, const Json& request) {
     visit_.fail(Kind::rejected, "the page keeps reloading or redirecting to itself");
   }
   // What a second load shows depends on what the first one left behind, which no probe can repeat.
-  if (!visit_.over()) visit_.render.saw_all = false;
+  if (!visit_.over()) visit_.render.unwatched.insert("a second load of the page");
   visit_.document.reset();
   unanswered_ = {};
   visit_.traffic = Traffic(Clock::now());
@@ -193,7 +194,7 @@ void Interceptor::on_asset(Hop hop) {
 void Interceptor::keep_asset(Hop hop, const Reuse& reuse, const Reply& reply) {
   proceed(hop);
   if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) {
-    if (hop.source) visit_.render.saw_all = false;
+    if (hop.source) visit_.render.unwatched.insert(for_reason(hop.seen.url) + ", which was not recorded");
     return;
   }
   SeenRequest& seen = hop.seen;
@@ -215,7 +216,7 @@ void Interceptor::record(Hop hop) {
     return proceed(hop);
   }
   if (!is_recordable(hop.seen.response_headers)) {
-    visit_.render.saw_all = false;
+    visit_.render.unwatched.insert(for_reason(hop.seen.url) + ", which was not recorded");
     return proceed(hop);
   }
   if (hop.resource == Resource::data) holding_.emplace(hop.id, Clock::now());
@@ -224,7 +225,7 @@ void Interceptor::record(Hop hop) {
                    holding_.erase(hop.id);
                    proceed(hop);
                    if (!reply.error.empty()) {
-                     visit_.render.saw_all = false;
+                     visit_.render.unwatched.insert(for_reason(hop.seen.url) + ", which was not recorded");
                      return;
                    }
                    hop.seen.response_body = response_body_of(reply.result);

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "scheduler/render/headers.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::chromium {
 namespace {

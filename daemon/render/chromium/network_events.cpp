@@ -18,7 +18,7 @@ void on_request(Visit& visit, const std::string& id, const Json& event) {
   if (type == "Document") visit.document_request = id;
   if (type == "EventSource") {
     visit.traffic.open_channel(Clock::now());
-    if (own) visit.render.saw_all = false;
+    if (own) visit.render.unwatched.insert("an event stream from " + for_reason(*url));
   }
   const Resource resource = resource_of(type);
   if (resource != Resource::data && resource != Resource::script && resource != Resource::style) return;
@@ -76,7 +76,7 @@ void on_network_event(Visit& visit, const std::string& method, const Json& event
     visit.traffic.open_channel(Clock::now());
     // ws://host is the origin http://host.
     const auto url = normalize_url("http" + event.value("url", "ws").substr(2));
-    if (url && visit.is_own(*url)) visit.render.saw_all = false;
+    if (url && visit.is_own(*url)) visit.render.unwatched.insert("a WebSocket to " + for_reason(*url));
   }
 }
 

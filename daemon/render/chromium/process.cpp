@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd::chromium {
 namespace {
@@ -101,11 +101,11 @@ std::string last_words(const fs::path& log) {
 
 fs::path find_browser(const std::string& setting) {
   if (!setting.empty()) {
-    if (const auto program = storage::find_program(setting)) return fs::absolute(*program);
+    if (const auto program = find_program(setting)) return fs::absolute(*program);
     throw std::runtime_error(fmt::format("render.browser: there is no program \"{}\"", setting));
   }
   for (const char* name : kBrowsers) {
-    if (const auto program = storage::find_program(name)) return fs::absolute(*program);
+    if (const auto program = find_program(name)) return fs::absolute(*program);
   }
   throw std::runtime_error(
       "no browser found on PATH. Install one (`apt install chromium-headless-shell`, or any Chromium or "
@@ -120,9 +120,9 @@ Process::Process(const fs::path& program, fs::path profile, bool sandbox, int so
   const std::unique_ptr<FILE, int (*)(FILE*)> log(std::fopen((profile_ / "log").c_str(), "we"), std::fclose);
   if (!log) throw std::system_error(errno, std::generic_category(), profile_.string());
 
-  storage::Command command{.arguments = {"/bin/sh", "-c", kGroupLeader, "prerenderd-browser", program},
-                           .descriptors = {{2, fileno(log.get())}, {3, socket}, {4, socket}},
-                           .signal_on_parent_death = SIGTERM};
+  Command command{.arguments = {"/bin/sh", "-c", kGroupLeader, "prerenderd-browser", program},
+                  .descriptors = {{2, fileno(log.get())}, {3, socket}, {4, socket}},
+                  .signal_on_parent_death = SIGTERM};
   command.arguments.insert(command.arguments.end(), std::begin(kFlags), std::end(kFlags));
   command.arguments.push_back("--user-data-dir=" + profile_.string());
   // Chromium refuses to start as root with its sandbox.

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "storage/child_process.h"
+#include "daemon/host/child_process.h"
 
 namespace prerenderd::chromium {
 
@@ -28,7 +28,7 @@ class Process {
 
  private:
   std::filesystem::path profile_;
-  std::optional<storage::ChildProcess> child_;
+  std::optional<ChildProcess> child_;
   pid_t group_ = 0;
 };
 

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "scheduler/time.h"
+#include "scheduler/base/time.h"
 
 namespace prerenderd::chromium {
 namespace {

@@ -39,7 +39,7 @@ Task<> Tab::run() {
   }
   for (const auto& [id, request] : visit_.traffic.pending()) {
     if (request.own && request.kind == Traffic::Kind::data && !request.repeated)
-      visit_.render.saw_all = false;
+      visit_.render.unwatched.insert(for_reason(request.url) + ", which did not end");
   }
   interceptor_.report_unanswered();
   if (visit_.failure && !guard_.refused_endpoint().empty()) {
@@ -198,7 +198,7 @@ Task<> Tab::capture(PageState page) {
     const std::string address = written->at("address");
     if (!address.starts_with("http") || router_left(visit_.request.url, address)) visit_.leave_for(address);
     if (auto reason = reason_to_reject(page, visit_.traffic); reason && says_gone(page, visit_.traffic)) {
-      visit_.render.doubt = std::move(*reason);
+      visit_.render.data_gone = std::move(*reason);
     } else if (reason) {
       visit_.fail(Kind::rejected, std::move(*reason));
     }

@@ -1,7 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "rig.h"
-#include "scheduler/render/headers.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::test {
 namespace {
@@ -153,7 +153,7 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
                       "/other-language", "/leaves", "/side", "/side-script", "/heading"});
   // These go on only after an error's body, of which the browser reports no end, so they do not compete.
   for (const char* path : {"/side-first", "/deleted"}) renders[path] = rig.render(path);
-  CHECK_THAT(renders["/deleted"].doubt, has("answered 404"));
+  CHECK_THAT(renders["/deleted"].data_gone, has("answered 404"));
   CHECK_THAT(failure_of(renders["/dropped-data"]), has("/dropped failed"));
   CHECK_THAT(failure_of(renders["/missing-script"]), has("/missing.js answered 404"));
   CHECK_THAT(failure_of(renders["/shell-for-script"]), has("/gone.js"));
@@ -163,7 +163,7 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   CHECK_THAT(failure_of(renders["/leaves"]), has("answered 500"));
   for (const char* path : {"/side", "/side-first", "/side-script", "/heading"}) {
     CHECK_THAT(captured(renders[path]).html, has("Blue kettle"));
-    CHECK(renders[path].doubt.empty());
+    CHECK(renders[path].data_gone.empty());
   }
 }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "rig.h"
-#include "scheduler/render/headers.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::test {
 namespace {
@@ -174,7 +174,7 @@ TEST_CASE("a render records what the page was made from", "[render]") {
   }))");
 
   const Render render = rig.render("/page");
-  CHECK(render.saw_all);
+  CHECK(render.unwatched.empty());
   REQUIRE(render.seen.size() == 3);
   CHECK(seen(render, rig.origin.url("/page")).document);
   CHECK_THAT(seen(render, rig.origin.url("/page")).response_body, has("<div id=app>Loading"));
@@ -209,7 +209,7 @@ TEST_CASE("a render says when it could not record everything", "[render]") {
   for (const auto& [path, render] : renders) {
     CAPTURE(path);
     CHECK_THAT(captured(render).html, has("Blue kettle"));
-    CHECK(!render.saw_all);
+    CHECK(!render.unwatched.empty());
     CHECK(render.seen.size() == (path == "/many" ? kMaxSourcesPerPage : 1));
   }
 }

@@ -1,5 +1,5 @@
 #include "rig.h"
-#include "scheduler/render/headers.h"
+#include "scheduler/base/headers.h"
 
 namespace prerenderd::test {
 

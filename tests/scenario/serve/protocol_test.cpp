@@ -1,4 +1,4 @@
-#include "scheduler/gzip.h"
+#include "scheduler/base/gzip.h"
 #include "scheduler/url/url.h"
 #include "support/catch.h"
 #include "support/served_site.h"

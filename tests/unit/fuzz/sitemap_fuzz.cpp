@@ -1,7 +1,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "scheduler/ascii.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/sitemap/reader.h"
 #include "scheduler/url/site.h"
 

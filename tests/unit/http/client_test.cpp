@@ -1,7 +1,7 @@
 #include "http/client.h"
 
 #include "http/address.h"
-#include "scheduler/gzip.h"
+#include "scheduler/base/gzip.h"
 #include "support/catch.h"
 #include "support/origin.h"
 

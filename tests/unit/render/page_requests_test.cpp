@@ -1,7 +1,7 @@
+#include "scheduler/base/headers.h"
 #include "scheduler/render/asset_cache.h"
 #include "scheduler/render/blocking.h"
 #include "scheduler/render/directives.h"
-#include "scheduler/render/headers.h"
 #include "scheduler/render/recording.h"
 #include "support/catch.h"
 
@@ -128,14 +128,14 @@ TEST_CASE("recording keeps each request and each other origin once", "[render-ru
   Render render;
   for (int round = 0; round < 100; ++round) record_seen(render, {.url = kPage});
   CHECK(render.seen.size() == 1);
-  CHECK(render.saw_all);
+  CHECK(render.unwatched.empty());
   Render two_devices = render;
   two_devices.captures.emplace_back();
   record_seen(two_devices,
               {.url = kPage, .response_headers = {{"vary", "User-Agent"}}, .response_body = "small"});
-  CHECK(!two_devices.saw_all);
+  CHECK(!two_devices.unwatched.empty());
   record_seen(render, {.url = kPage + "2", .response_body = std::string(kMaxSourceBytes + 1, 'x')});
-  CHECK(!render.saw_all);
+  CHECK(!render.unwatched.empty());
   CHECK(!is_recordable({{"content-type", "text/event-stream"}}));
 
   record_other_origin(render, "https://cms.example", 200, "application/json");

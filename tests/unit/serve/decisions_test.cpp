@@ -1,12 +1,12 @@
 #include <random>
 
+#include "scheduler/base/lru.h"
 #include "scheduler/serve/agent.h"
 #include "scheduler/serve/discovery_budget.h"
-#include "scheduler/serve/freshness.h"
-#include "scheduler/serve/lru.h"
 #include "scheduler/serve/negotiation.h"
 #include "scheduler/serve/render_pace.h"
 #include "scheduler/serve/requested_url.h"
+#include "scheduler/target/freshness.h"
 #include "scheduler/url/url.h"
 #include "support/catch.h"
 

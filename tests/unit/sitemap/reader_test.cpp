@@ -7,7 +7,7 @@
 #include <random>
 #include <sstream>
 
-#include "scheduler/gzip.h"
+#include "scheduler/base/gzip.h"
 #include "scheduler/sitemap/frontier.h"
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/sitemap/mender.h"

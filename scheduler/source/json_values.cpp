@@ -1,0 +1,81 @@
+#include "scheduler/source/json_values.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+#include "scheduler/base/ascii.h"
+
+namespace prerenderd {
+namespace {
+
+using nlohmann::json;
+
+bool within_depth(const json& value, int left) {
+  if (!value.is_structured()) return true;
+  return left > 0 && std::all_of(value.begin(), value.end(),
+                                 [&](const json& child) { return within_depth(child, left - 1); });
+}
+
+bool is_id(std::string_view key) {
+  const auto digits = static_cast<std::size_t>(std::ranges::count_if(key, ascii::is_digit));
+  return digits >= 4 || (digits > 0 && digits == key.size());
+}
+
+// Long keys above many leaves would otherwise cost their product.
+std::string extended(const std::string& path, std::string_view step) {
+  std::string longer = path + std::string(step);
+  return longer.size() > kMaxFieldNameBytes ? shortened(longer, kMaxFieldNameBytes) : longer;
+}
+
+// `place` is what each * in `path` stands for.
+void flatten_at(const json& value, const std::string& path, const std::string& place, Fields& fields) {
+  if (!value.is_structured() || value.empty()) {
+    append_value(fields[path.empty() ? std::string(kBodyField) : path], place + value.dump());
+    return;
+  }
+  for (const auto& item : value.items()) {
+    if (value.is_array() || is_id(item.key())) {
+      flatten_at(item.value(), extended(path, "/*"), extended(place, item.key() + ":"), fields);
+    } else {
+      flatten_at(item.value(), extended(path, (json::json_pointer() / item.key()).to_string()), place,
+                 fields);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<json> parse_json(std::string_view text) {
+  // The library parses and destroys without recursion, but copies and prints with it.
+  json value = json::parse(text, nullptr, false);
+  if (value.is_discarded() || !within_depth(value, kMaxJsonDepth)) return std::nullopt;
+  return {std::move(value)};
+}
+
+bool is_pointer(std::string_view pointer) {
+  try {
+    return json::json_pointer(std::string(pointer)).to_string() == pointer;
+  } catch (const json::exception&) {
+    return false;
+  }
+}
+
+void select(const json& value, std::string_view pointer, std::vector<const json*>& found) {
+  if (pointer.empty()) {
+    found.push_back(&value);
+    return;
+  }
+  if (!value.is_structured()) return;
+  const std::string step(pointer.substr(0, pointer.find('/', 1)));
+  const std::string key = json::json_pointer(step).back();
+  for (const auto& item : value.items()) {
+    if (key == "*" || key == item.key()) select(item.value(), pointer.substr(step.size()), found);
+  }
+}
+
+void flatten(const json& value, const std::string& prefix, Fields& fields) {
+  flatten_at(value, prefix, "", fields);
+}
+
+}  // namespace prerenderd

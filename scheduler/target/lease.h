@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "scheduler/base/ids.h"
+#include "scheduler/base/time.h"
+
+namespace prerenderd {
+
+struct LeaseToken {
+  TargetId target{};
+  std::int64_t secret = 0;
+
+  std::string text() const;
+  static std::optional<LeaseToken> parse(std::string_view text);
+};
+
+struct Lease {
+  LeaseToken token;
+  std::string url;
+  WallTime expires_at{};
+};
+
+// Decides how much a node may claim, besides its free slots.
+class ClaimPolicy {
+ public:
+  // Never-rendered targets that may be taken early now, and the time until one may.
+  int warm_allowance(double rate, Instant now);
+  Duration time_to_warm(double rate) const;
+  // Places in a claim of `limit` that are kept for overdue routine work: one in ten, so that it cannot
+  // starve.
+  int routine_share(int limit) const { return (claimed_ + limit) / 10; }
+  void note_claimed(int jobs, int warm);
+
+  // While the origin fails, claims shrink to one job and move apart, up to half a minute.
+  void note_result(bool origin_down, Instant now);
+  bool in_outage() const { return failures_ >= kFailuresInOutage; }
+  Instant resumes_at() const { return resumes_at_; }
+  void note_trial(Instant now);
+
+ private:
+  static constexpr int kFailuresInOutage = 8;
+
+  double warm_tokens_ = 1;
+  std::optional<Instant> warmed_at_;
+  int claimed_ = 0;
+  int failures_ = 0;
+  int trials_ = 0;
+  Instant resumes_at_{};
+};
+
+}  // namespace prerenderd

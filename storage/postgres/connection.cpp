@@ -1,0 +1,257 @@
+// The only file that uses libpqxx, whose versions 6 and 7 differ.
+#include "storage/postgres/connection.h"
+
+#include <libpq-fe.h>
+#include <poll.h>
+#include <pqxx/pqxx>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#if PQXX_VERSION_MAJOR < 7
+#include <pqxx/tablewriter>
+#endif
+
+#include "scheduler/base/text.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+#if PQXX_VERSION_MAJOR < 7
+// libpqxx 6 leaks the answer of a statement whose connection is lost (its pull request 500).
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:PQmakeEmptyPGresult\n";
+}
+#endif
+
+namespace prerenderd::storage {
+namespace {
+
+// Planning a batch statement with JIT costs more than running it.
+constexpr const char* kSessionSettings =
+    "SET statement_timeout = '5min'; SET lock_timeout = '30s'; SET jit = off; "
+    "SET idle_in_transaction_session_timeout = '1min'; SET client_min_messages = error";
+
+// The user's settings after ours, which bound the waits on a dead peer.
+std::string with_defaults(const std::string& url) {
+  const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
+      PQconninfoParse(url.c_str(), nullptr), &PQconninfoFree);
+  // libpq's own message would quote the text, password included.
+  if (!options) throw Error("database.url is neither a libpq URL nor a connection string");
+  std::string text =
+      "connect_timeout=5 keepalives_idle=10 keepalives_interval=5 keepalives_count=3 tcp_user_timeout=25000 "
+      "application_name=prerenderd";
+  for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
+    if (option->val == nullptr) continue;
+    text.append(" ").append(option->keyword).append("='");
+    for (const char c : std::string_view(option->val))
+      text.append(c == '\'' || c == '\\' ? "\\" : "").push_back(c);
+    text += '\'';
+  }
+  return text + " client_encoding=UTF8";
+}
+
+pqxx::result execute(pqxx::transaction_base& work, std::string_view sql,
+                     std::initializer_list<Param> params) {
+  std::vector<const char*> values;
+  for (const Param& param : params) values.push_back(param.text() ? param.text()->c_str() : nullptr);
+  return work.exec_params(std::string(sql), pqxx::prepare::make_dynamic_params(values));
+}
+
+class Receiver : public pqxx::notification_receiver {
+ public:
+  Receiver(pqxx::connection& connection, const std::string& channel,
+           std::function<void(const std::string&)> deliver)
+      : notification_receiver(connection, channel), deliver_(std::move(deliver)) {}
+  void operator()(const std::string& payload, int /*backend*/) override { deliver_(payload); }
+
+ private:
+  std::function<void(const std::string&)> deliver_;
+};
+
+// Without it libpqxx prints notices to standard error.
+struct Silence : pqxx::errorhandler {
+  using errorhandler::errorhandler;
+  bool operator()(const char* /*message*/) noexcept override { return false; }
+};
+
+#if PQXX_VERSION_MAJOR >= 7
+// libpqxx 7 takes fields, and escapes them itself.
+std::vector<std::optional<std::string>> split_row(std::string_view row) {
+  std::vector<std::optional<std::string>> fields{""};
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    if (row[i] == '\t') {
+      fields.emplace_back("");
+    } else if (row[i] == '\\' && row.at(++i) == 'N') {
+      fields.back().reset();
+    } else {
+      fields.back()->push_back(row[i]);
+    }
+  }
+  return fields;
+}
+#endif
+
+struct Deadlock : Error {
+  using Error::Error;
+};
+
+}  // namespace
+
+bool Row::null(int column) const {
+  return (*result_)[static_cast<int>(index_)][column].is_null();
+}
+
+std::string_view Row::view(int column) const {
+  const auto field = (*result_)[static_cast<int>(index_)][column];
+  return {field.c_str(), field.size()};
+}
+
+std::string Row::bytes(int column) const {
+  return pqxx::binarystring((*result_)[static_cast<int>(index_)][column]).str();
+}
+
+double Row::real(int column) const {
+  const auto text = view(column);
+  double value = 0;
+  std::from_chars(text.data(), text.data() + text.size(), value);
+  return value;
+}
+
+std::int64_t Row::integer(int column) const {
+  const auto text = view(column);
+  std::int64_t value = 0;
+  std::from_chars(text.data(), text.data() + text.size(), value);
+  return value;
+}
+
+Duration Row::duration(int column) const {
+  return Duration(std::llround(std::clamp(real(column), -1e12, 1e12) * 1000));
+}
+
+std::optional<WallTime> Row::time(int column) const {
+  return null(column) ? std::nullopt : std::optional(WallTime(duration(column)));
+}
+
+std::size_t Rows::size() const {
+  return result_->size();
+}
+
+std::size_t Rows::affected() const {
+  return result_->affected_rows();
+}
+
+struct Connection::Session {
+  explicit Session(const std::string& url) : connection(with_defaults(url)), silence(connection) {
+#if PQXX_VERSION_MAJOR < 7
+    // A silent reconnect could run a statement twice.
+    connection.inhibit_reactivation(true);
+#endif
+    pqxx::nontransaction(connection).exec(kSessionSettings);
+  }
+
+  pqxx::connection connection;
+  Silence silence;
+  std::optional<pqxx::work> transaction;
+};
+
+Connection::Connection(std::string url) : url_(std::move(url)) {}
+Connection::~Connection() = default;
+
+Connection::Session& Connection::session() {
+  if (session_ && !session_->transaction) {
+    // An idle connection has something to read only if the server said goodbye.
+    pollfd socket{.fd = session_->connection.sock(), .events = POLLIN};
+    if (!session_->connection.is_open() || poll(&socket, 1, 0) != 0) session_.reset();
+  }
+  if (!session_) session_ = std::make_unique<Session>(url_);
+  return *session_;
+}
+
+template <class Work>
+auto Connection::guarded(Work work) {
+  try {
+    return work();
+  } catch (const pqxx::deadlock_detected& error) {
+    throw Deadlock(one_line(error.what()));
+  } catch (const pqxx::failure& error) {
+    throw Error(one_line(error.what()));
+  }
+}
+
+void Connection::open() {
+  guarded([&] { session(); });
+}
+
+Rows Connection::query(std::string_view sql, std::initializer_list<Param> params) {
+  return guarded([&] {
+    Session& open = session();
+    if (open.transaction)
+      return Rows(std::make_shared<pqxx::result>(execute(*open.transaction, sql, params)));
+    pqxx::nontransaction alone(open.connection);
+    return Rows(std::make_shared<pqxx::result>(execute(alone, sql, params)));
+  });
+}
+
+void Connection::script(std::string_view sql) {
+  transaction([&] { guarded([&] { session_->transaction->exec(std::string(sql)); }); });
+}
+
+void Connection::transaction(const std::function<void()>& body) {
+  if (session_ && session_->transaction) return body();
+  for (int attempt = 1;; ++attempt) {
+    try {
+      guarded([&] { session().transaction.emplace(session_->connection); });
+      body();
+      guarded([&] { session_->transaction->commit(); });
+      session_->transaction.reset();
+      return;
+    } catch (const Deadlock&) {
+      session_->transaction.reset();
+      if (attempt == 3) throw;
+    } catch (...) {
+      if (session_) session_->transaction.reset();
+      throw;
+    }
+  }
+}
+
+void Connection::copy(const std::string& table, const std::vector<std::string>& columns,
+                      const std::function<bool(std::string&)>& next) {
+  transaction([&] {
+    guarded([&] {
+#if PQXX_VERSION_MAJOR < 7
+      pqxx::tablewriter stream(*session_->transaction, table, columns.begin(), columns.end());
+#else
+      auto stream = pqxx::stream_to::raw_table(*session_->transaction, table,
+                                               session_->transaction->conn().quote_columns(columns));
+#endif
+      for (std::string row; next(row); row.clear()) {
+#if PQXX_VERSION_MAJOR < 7
+        stream.write_raw_line(row);
+#else
+        stream.write_row(split_row(row));
+#endif
+      }
+      stream.complete();
+    });
+  });
+}
+
+void Connection::listen(const std::string& channel, int stop, const std::function<void()>& ready,
+                        const std::function<void(const std::string&)>& deliver) {
+  guarded([&] {
+    Session open(url_);
+    const Receiver receiver(open.connection, channel, deliver);
+    ready();
+    for (;;) {
+      open.connection.get_notifs();
+      if (!open.connection.is_open()) throw Error("the connection for notifications was closed");
+      std::array<pollfd, 2> watched{{{stop, POLLIN, 0}, {open.connection.sock(), POLLIN, 0}}};
+      poll(watched.data(), watched.size(), -1);
+      if (watched[0].revents != 0) return;
+    }
+  });
+}
+
+}  // namespace prerenderd::storage
