@@ -36,6 +36,7 @@ struct SeenRequest {
   int status = 200;  // 0 if it got none
   Headers response_headers;
   std::string response_body;
+  bool other_origin = false;  // it is not to a configured origin
 };
 
 struct RenderFailure {
@@ -55,11 +56,14 @@ struct Render {
   bool no_browser = false;  // the failure is no fault of the page
   // Set if the page shows next to nothing after its own data answered that it is gone. Names the request.
   std::string data_gone;
-  std::vector<SeenRequest> seen;    // the document, data, and the site's unversioned scripts
-  std::vector<SeenRequest> failed;  // those that got an error or no answer, on a retry too
+  // The document's last answer, always. If requests are recorded, also data and the site's unversioned
+  // scripts. In both lists the configured origins come first, and the limits drop other origins first.
+  std::vector<SeenRequest> seen;
+  // Those that got no answer, or an error other than 404 and 410, on a retry too.
+  std::vector<SeenRequest> failed;
   // Each input of the page that is missing from `seen`, as a phrase such as "a WebSocket to wss://a.example".
   std::set<std::string> unwatched;
-  std::vector<std::string> other_data_origins;  // origins that gave data but are not configured
+  std::vector<std::string> other_data_origins;  // never filled
 };
 
 }  // namespace prerenderd

@@ -39,6 +39,9 @@ std::optional<Wait> reason_to_wait(const PageState& page, const Traffic& traffic
                                    Instant now) {
   const auto wait = [&](std::string reason) { return Wait{std::move(reason), now + kLookEvery}; };
   if (!page.parsed) return wait("the document did not finish loading");
+  // A page that lacks the data which the render withheld may never say that it is ready.
+  if (traffic.withheld_any() && traffic.pending().empty() && now - traffic.last_news() >= kPatience)
+    return std::nullopt;
   if (page.ready_flag == false) return wait("window.prerenderReady stayed false");
   if (!waiting.wait_for.empty() && !page.found && !page.declares_status) {
     return wait("nothing matches wait_for (" + waiting.wait_for + ")");
@@ -60,7 +63,7 @@ std::optional<Wait> reason_to_wait(const PageState& page, const Traffic& traffic
                               ? traffic.last_news()
                               : std::max(traffic.last_activity(), now - page.since_change);
   if (substance == Substance::shell) {
-    const bool failed = traffic.failure() || !page.exception.empty();
+    const bool failed = traffic.failure() || traffic.withheld_any() || !page.exception.empty();
     if (is_blank(page) && !failed) return wait("the page shows nothing but a placeholder");
     if (overdue) return std::nullopt;
     const bool may_wake = page.has_timers || traffic.has_channel() || !page.loaded;
@@ -88,13 +91,18 @@ std::optional<std::string> reason_to_reject(const PageState& page, const Traffic
   if (failure && (failure->own ? shell || error_message : empty || (error_message && page.apologises))) {
     return "next to no content after " + failure->what;
   }
-  if (!page.exception.empty() && empty) return "next to no content after a script failed: " + page.exception;
+  if (!traffic.gone().empty() && !traffic.outage().empty() && page.text < kSentence)
+    return "next to no content after " + traffic.outage();
+  if (!page.exception.empty() && empty && !traffic.withheld_any())
+    return "next to no content after a script failed: " + page.exception;
   return std::nullopt;
 }
 
-bool says_gone(const PageState& page, const Traffic& traffic) {
-  const auto& failure = traffic.failure();
-  return failure && failure->own && failure->gone && substance_of(page) != Substance::shell;
+std::optional<std::string> reason_to_think_gone(const PageState& page, const Traffic& traffic) {
+  if (page.found || page.declares_status || traffic.gone().empty() || !traffic.outage().empty())
+    return std::nullopt;
+  if (page.text >= kSentence && substance_of(page) != Substance::shell) return std::nullopt;
+  return "next to no content after " + traffic.gone();
 }
 
 std::optional<std::string> reason_to_doubt_redirect(const Traffic& traffic) {

@@ -61,8 +61,8 @@ std::optional<Wait> reason_to_wait(const PageState& page, const Traffic& traffic
 // Why a ready page is not fit to store, if so.
 std::optional<std::string> reason_to_reject(const PageState& page, const Traffic& traffic);
 
-// Whether such a page may be the site's way to say "not found", which is true if it lasts.
-bool says_gone(const PageState& page, const Traffic& traffic);
+// Why a ready page may be the site's way to say "not found", if so. This comes before a reason to reject.
+std::optional<std::string> reason_to_think_gone(const PageState& page, const Traffic& traffic);
 
 // Why a script's redirect is not believed, if so: many sites leave for an error page when their API is down.
 std::optional<std::string> reason_to_doubt_redirect(const Traffic& traffic);

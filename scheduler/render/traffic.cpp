@@ -13,6 +13,11 @@ constexpr std::size_t kMaxTracked = 4096;
 // Two components often ask for the same thing. A third time is a poll.
 constexpr int kAsksBeforePoll = 2;
 
+// PostgREST answers 406 when a single row was asked for and there is none.
+bool is_gone(int status, bool json) {
+  return status == 404 || status == 410 || (status == 406 && json);
+}
+
 }  // namespace
 
 void Traffic::begin(const std::string& id, Request request, std::size_t identity) {
@@ -25,12 +30,12 @@ void Traffic::begin(const std::string& id, Request request, std::size_t identity
   pending_.insert_or_assign(id, std::move(request));
 }
 
-void Traffic::answer(const std::string& id, int status, Instant now) {
+void Traffic::answer(const std::string& id, int status, Instant now, bool json) {
   const auto found = pending_.find(id);
   if (found == pending_.end()) return;
   const Request& request = found->second;
   if (status >= 400) {
-    note_failure(request, fmt::format("answered {}", status), status);
+    note_failure(request, fmt::format("answered {}", status), status, json);
   } else if (request.kind == Kind::data && status != 204) {
     got_data_ = true;
   }
@@ -44,10 +49,14 @@ void Traffic::end(const std::string& id, Instant now) {
 }
 
 void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
-  if (const auto found = pending_.find(id); found != pending_.end()) {
+  if (const auto found = pending_.find(id); found != pending_.end() && !withheld_.contains(id)) {
     note_failure(found->second, fmt::format("failed ({})", why), 0);
   }
   end(id, now);
+}
+
+void Traffic::withhold(const std::string& id) {
+  if (withheld_.size() < kMaxTracked) withheld_.insert(id);
 }
 
 void Traffic::open_channel(Instant now) {
@@ -59,12 +68,15 @@ void Traffic::note_activity(const Request& request, Instant now) {
   if (!request.familiar) last_news_ = now;
 }
 
-void Traffic::note_failure(const Request& request, std::string_view why, int status) {
+void Traffic::note_failure(const Request& request, std::string_view why, int status, bool json) {
   if (request.kind == Kind::style) return;
   Failure failure{.what = fmt::format("{} {}", for_reason(request.url), why),
                   .own = request.own,
                   .passing = status == 0 || status == 429 || status >= 500,
-                  .gone = request.kind == Kind::data && (status == 404 || status == 410)};
+                  .gone = request.kind == Kind::data && is_gone(status, json)};
+  if (failure.gone && gone_.empty()) gone_ = failure.what;
+  if (outage_.empty() && (failure.passing || (request.own && request.kind == Kind::script)))
+    outage_ = failure.what;
   const auto gravity = [](const Failure& one) { return std::tuple(one.own, one.passing, !one.gone); };
   if (!failure_ || gravity(*failure_) < gravity(failure)) failure_ = std::move(failure);
 }

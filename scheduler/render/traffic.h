@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "scheduler/base/time.h"
 
@@ -26,16 +27,18 @@ class Traffic {
     std::string what;
     bool own = false;
     bool passing = false;  // no answer, 429 or 5xx: it says nothing about the page
-    bool gone = false;     // data that answered 404 or 410
+    bool gone = false;     // data that answered that there is no such thing
   };
 
   explicit Traffic(Instant now) : last_activity_(now), last_news_(now) {}
 
   // `identity` is the same for requests that ask the same thing, as the rounds of a poll do.
   void begin(const std::string& id, Request request, std::size_t identity);
-  void answer(const std::string& id, int status, Instant now);
+  void answer(const std::string& id, int status, Instant now, bool json = false);
   void end(const std::string& id, Instant now);
   void fail(const std::string& id, std::string_view why, Instant now);
+  // The render itself made it fail, which is no fault of the page.
+  void withhold(const std::string& id);
   // A WebSocket, event stream or worker: it has no end to wait for, but may yet bring content.
   void open_channel(Instant now);
 
@@ -47,10 +50,15 @@ class Traffic {
   bool got_data() const { return got_data_; }
   // The gravest failure of a script or data request.
   const std::optional<Failure>& failure() const { return failure_; }
+  // The first data request that answered that there is no such thing, or "".
+  const std::string& gone() const { return gone_; }
+  // The first failure that makes such an answer doubtful, or "".
+  const std::string& outage() const { return outage_; }
+  bool withheld_any() const { return !withheld_.empty(); }
 
  private:
   void note_activity(const Request& request, Instant now);
-  void note_failure(const Request& request, std::string_view why, int status);
+  void note_failure(const Request& request, std::string_view why, int status, bool json = false);
 
   std::unordered_map<std::string, Request> pending_;
   std::unordered_map<std::size_t, int> times_asked_;
@@ -59,6 +67,9 @@ class Traffic {
   bool has_channel_ = false;
   bool got_data_ = false;
   std::optional<Failure> failure_;
+  std::string gone_;
+  std::string outage_;
+  std::unordered_set<std::string> withheld_;
 };
 
 // A URL as it may appear in a reason: without its query, which can hold a key, and short.

@@ -55,28 +55,22 @@ class ChromiumRenderer final : public Renderer {
   Task<> render_device(const config::Settings& settings, const RenderRequest& request, Device device,
                        Render& render) {
     const auto deadline = Clock::now() + settings.render.timeout;
-    bool record_data = request.record_requests;
+    std::set<std::string> streams;
     for (int browsers_lost = 0;;) {
       chromium::Visit visit{.settings = settings,
                             .request = request,
                             .device = device,
                             .deadline = deadline,
-                            .record_data = record_data,
-                            .render = render};
+                            .streams = streams};
       const Ending ending = co_await carry_out(visit);
-      if (visit.capture) co_return render.captures.push_back(std::move(*visit.capture));
-
       const bool again =
           ending == Ending::met_stream || (ending == Ending::lost_browser && ++browsers_lost == 1);
-      if (!again || closed_ || Clock::now() >= deadline) {
-        render.failure = std::move(visit.failure);
-        // The page may be what ended an earlier one.
-        render.no_browser = ending == Ending::no_browser && browsers_lost == 0;
-        co_return;
-      }
-      if (ending == Ending::met_stream) record_data = false;
-      // The baselines must be what the stored snapshots saw.
-      if (render.captures.empty()) render = {};
+      if (!visit.capture && again && !closed_ && Clock::now() < deadline) continue;
+
+      visit.add_to(render);
+      // The page may be what ended an earlier browser.
+      render.no_browser = ending == Ending::no_browser && browsers_lost == 0;
+      co_return;
     }
   }
 

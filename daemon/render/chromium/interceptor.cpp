@@ -40,6 +40,8 @@ void Interceptor::on_paused(const std::string& session, const Json& event) {
   const Json& request = event.at("request");
   auto url = normalize_url(request.at("url").get<std::string>());
   if (!url) return proceed(hop);
+  hop.network_id = event.value("networkId", hop.id);
+  hop.in_frame = visit_.subframes.contains(event.value("frameId", ""));
   hop.resource = resource_of(event.value("resourceType", ""));
   hop.own = visit_.is_own(*url);
   hop.main_document = hop.resource == Resource::document && event.value("frameId", "") == visit_.main_frame;
@@ -48,14 +50,70 @@ void Interceptor::on_paused(const std::string& session, const Json& event) {
               .script = hop.resource == Resource::script,
               .method = request.at("method"),
               .url = std::move(*url),
-              .request_headers = headers_of(request.at("headers"))};
+              .request_headers = headers_of(request.at("headers")),
+              .request_body = request_body_of(request),
+              .other_origin = !hop.own};
   on_request(std::move(hop), request);
 }
 
 void Interceptor::on_request(Hop hop, const Json& request) {
   if (hop.main_document && !admit_document(hop, request)) return refuse(hop, "Aborted");
   if (!hop.main_document && answer_blocked(hop)) return;
+  if (visit_.request.without && !hop.in_frame && preflights_.size() < kMaxAwaited &&
+      !header_value(hop.seen.request_headers, "access-control-request-method").empty()) {
+    preflights_.push_back(std::move(hop));
+    return release_preflights();
+  }
+  if (hop.resource == Resource::data && withhold(hop.network_id, hop.seen)) return refuse(hop, "Failed");
+  forward(std::move(hop));
+}
 
+void Interceptor::on_announced(const Json& event) {
+  const Json& request = event.at("request");
+  const auto type = event.value("type", "");
+  auto url = normalize_url(request.at("url").get<std::string>());
+  if (!url || type == "Preflight" || visit_.subframes.contains(event.value("frameId", ""))) return;
+  const std::string id = event.at("requestId");
+  const bool own = visit_.is_own(*url);
+  const bool data = resource_of(type) == Resource::data &&
+                    block_for(Resource::data, *url, own, visit_.settings.render.block) == Block::no;
+  SeenRequest seen{.method = request.at("method"),
+                   .url = std::move(*url),
+                   .request_headers = headers_of(request.at("headers")),
+                   .request_body = request_body_of(request),
+                   .other_origin = !own};
+  if (visit_.request.without) {
+    if (withheld_.size() >= kMaxAwaited) withheld_.clear();
+    withheld_[seen.method + seen.url] = data && withhold(id, seen);
+    release_preflights();
+  }
+  if (data && visit_.request.record_requests && seen.method != "OPTIONS")
+    visit_.recording.announce(id, std::move(seen));
+}
+
+bool Interceptor::withhold(const std::string& network_id, const SeenRequest& request) {
+  if (!visit_.request.without || request.method == "OPTIONS" || !visit_.request.without(request))
+    return false;
+  visit_.traffic.withhold(network_id);
+  visit_.recording.ignore(network_id);
+  return true;
+}
+
+void Interceptor::release_preflights() {
+  for (Hop& hop : std::exchange(preflights_, {})) {
+    const std::string method(header_value(hop.seen.request_headers, "access-control-request-method"));
+    const auto withheld = withheld_.find(method + hop.seen.url);
+    if (withheld == withheld_.end()) {
+      preflights_.push_back(std::move(hop));
+    } else if (withheld->second) {
+      refuse(hop, "Failed");
+    } else {
+      forward(std::move(hop));
+    }
+  }
+}
+
+void Interceptor::forward(Hop hop) {
   const SeenRequest& seen = hop.seen;
   const auto origin = origin_of(seen.url);
   const auto asker = header_value(seen.request_headers, "origin");
@@ -74,14 +132,13 @@ void Interceptor::on_request(Hop hop, const Json& request) {
     }
   }
 
-  const bool data = hop.resource == Resource::data && hop.own && seen.method != "OPTIONS";
-  hop.source = (data && visit_.record_data) ||
-               (seen.script && hop.own && visit_.request.record_requests && is_unversioned(seen.url));
-  bool wanted = hop.main_document || !hop.asset_key.empty() || hop.source;
-  wanted = wanted && (hop.main_document || awaiting_response_.size() < kMaxAwaited);
-  if ((data || hop.source) && !wanted)
-    visit_.render.unwatched.insert(for_reason(seen.url) + ", which was not recorded");
-  if (data && wanted) hop.seen.request_body = request_body_of(request);
+  // A frame shows nothing in the snapshot, but one of the site's own may hand its data to the page.
+  const bool data = hop.resource == Resource::data && seen.method != "OPTIONS" && (hop.own || !hop.in_frame);
+  hop.source = visit_.request.record_requests &&
+               (data || (seen.script && hop.own && is_unversioned(seen.url))) &&
+               visit_.recording.send(hop.network_id, seen);
+  const bool wanted =
+      hop.main_document || hop.source || (!hop.asset_key.empty() && awaiting_response_.size() < kMaxAwaited);
 
   Json params{{"requestId", hop.id}, {"interceptResponse", wanted}};
   if (!added.empty()) {
@@ -106,11 +163,12 @@ bool Interceptor::admit_document(const Hop& hop, const Json& request) {
     visit_.fail(Kind::rejected, "the page keeps reloading or redirecting to itself");
   }
   // What a second load shows depends on what the first one left behind, which no probe can repeat.
-  if (!visit_.over()) visit_.render.unwatched.insert("a second load of the page");
+  if (visit_.over()) return false;
+  visit_.recording = {};
+  visit_.recording.miss("a second load of the page");
   visit_.document.reset();
-  unanswered_ = {};
   visit_.traffic = Traffic(Clock::now());
-  return !visit_.over();
+  return true;
 }
 
 bool Interceptor::answer_blocked(const Hop& hop) {
@@ -128,22 +186,16 @@ bool Interceptor::answer_blocked(const Hop& hop) {
 void Interceptor::on_response(Hop hop, const Json& event) {
   hop.seen.status = event.value("responseStatusCode", 0);
   hop.seen.response_headers = headers_of(event.value("responseHeaders", Json::array()));
-  if ((hop.source && unanswered_.note(hop.seen)) || hop.seen.status == 0) return proceed(hop);
+  if (hop.seen.status == 0) return proceed(hop);
   if (hop.main_document) return on_document(std::move(hop));
+  if (hop.source) visit_.recording.answer(hop.network_id, hop.seen.status, hop.seen.response_headers);
   if (hop.resource != Resource::data) return on_asset(std::move(hop));
   record(std::move(hop));
 }
 
-void Interceptor::report_unanswered() {
-  for (auto& [id, hop] : awaiting_response_) {
-    hop.seen.status = 0;
-    if (hop.source) unanswered_.note(hop.seen);
-  }
-  unanswered_.add_to(visit_.render);
-}
-
 void Interceptor::on_document(Hop hop) {
   const SeenRequest& seen = hop.seen;
+  visit_.last_answer = seen;
   const Capture head{.status = seen.status, .headers = safe_headers(seen.response_headers)};
   switch (kind_of_document(seen.status, seen.response_headers)) {
     case DocumentKind::page:
@@ -167,7 +219,6 @@ void Interceptor::on_document(Hop hop) {
                   fmt::format("the origin answered {} {}", seen.status, media_type(seen.response_headers)));
       break;
   }
-  if (visit_.request.record_requests && visit_.capture) record_seen(visit_.render, seen);
   refuse(hop, "Aborted");
 }
 
@@ -177,13 +228,14 @@ void Interceptor::on_asset(Hop hop) {
     assets_.put(hop.asset_key, hop.cached, hop.asked);
     answer(hop, hop.cached->reply);
     if (!hop.source || !hop.cached->seen) return;
-    seen.status = 200;
-    seen.response_headers = hop.cached->seen->response_headers;
-    seen.response_body = hop.cached->seen->response_body;
-    return record_seen(visit_.render, std::move(seen));
+    visit_.recording.answer(hop.network_id, 200, hop.cached->seen->response_headers);
+    return visit_.recording.complete(hop.network_id, hop.cached->seen->response_body);
   }
   assets_.erase(hop.asset_key);
-  hop.source = hop.source && is_unversioned(seen.url, seen.response_headers);
+  if (hop.source && !is_unversioned(seen.url, seen.response_headers)) {
+    hop.source = false;
+    visit_.recording.ignore(hop.network_id);
+  }
   const bool shareable = seen.status == 200 && !hop.asset_key.empty();
   const auto reuse = shareable ? reuse_of(seen.url, hop.own, seen.response_headers) : std::nullopt;
   if (!reuse) return hop.source ? record(std::move(hop)) : proceed(hop);
@@ -193,10 +245,7 @@ void Interceptor::on_asset(Hop hop) {
 
 void Interceptor::keep_asset(Hop hop, const Reuse& reuse, const Reply& reply) {
   proceed(hop);
-  if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) {
-    if (hop.source) visit_.render.unwatched.insert(for_reason(hop.seen.url) + ", which was not recorded");
-    return;
-  }
+  if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) return;
   SeenRequest& seen = hop.seen;
   if (hop.source) seen.response_body = response_body_of(reply.result);
   const auto& body = reply.result.at("body").get_ref<const std::string&>();
@@ -206,36 +255,44 @@ void Interceptor::keep_asset(Hop hop, const Reuse& reuse, const Reply& reply) {
       asset->seen = {.response_headers = seen.response_headers, .response_body = seen.response_body};
     assets_.put(hop.asset_key, std::move(asset), hop.asked);
   }
-  if (hop.source) record_seen(visit_.render, std::move(seen));
+  if (hop.source) visit_.recording.complete(hop.network_id, std::move(seen.response_body));
 }
 
 void Interceptor::record(Hop hop) {
-  const int status = hop.seen.status;
-  if (status == 204 || kind_of_document(status, hop.seen.response_headers) == DocumentKind::redirect) {
-    record_seen(visit_.render, hop.seen);
+  const SeenRequest& seen = hop.seen;
+  if (seen.status == 204 || seen.method == "HEAD" ||
+      kind_of_document(seen.status, seen.response_headers) == DocumentKind::redirect) {
+    visit_.recording.complete(hop.network_id, "");
     return proceed(hop);
   }
-  if (!is_recordable(hop.seen.response_headers)) {
-    visit_.render.unwatched.insert(for_reason(hop.seen.url) + ", which was not recorded");
+  const auto endpoint = for_reason(seen.url);
+  if (!is_recordable(seen.response_headers) || visit_.streams.contains(endpoint)) {
+    if (hop.main_document) visit_.recording.miss(endpoint + ", which is a stream or too large");
     return proceed(hop);
   }
-  if (hop.resource == Resource::data) holding_.emplace(hop.id, Clock::now());
+  if (hop.resource == Resource::data) holding_.emplace(hop.id, Held{endpoint, Clock::now()});
   devtools_.send(hop.session, "Fetch.getResponseBody", {{"requestId", hop.id}},
-                 [this, hop](const Reply& reply) mutable {
+                 [this, hop](const Reply& reply) {
                    holding_.erase(hop.id);
                    proceed(hop);
                    if (!reply.error.empty()) {
-                     visit_.render.unwatched.insert(for_reason(hop.seen.url) + ", which was not recorded");
-                     return;
+                     if (hop.main_document)
+                       visit_.recording.miss(for_reason(hop.seen.url) + ", which was cut short");
+                   } else if (hop.main_document) {
+                     if (visit_.last_answer)
+                       visit_.last_answer->response_body = response_body_of(reply.result);
+                   } else {
+                     visit_.recording.complete(hop.network_id, response_body_of(reply.result));
                    }
-                   hop.seen.response_body = response_body_of(reply.result);
-                   record_seen(visit_.render, std::move(hop.seen));
                  });
 }
 
-std::optional<Clock::time_point> Interceptor::holding_since() const {
-  const auto oldest = std::ranges::min_element(holding_, {}, [](const auto& entry) { return entry.second; });
-  return oldest == holding_.end() ? std::nullopt : std::optional(oldest->second);
+bool Interceptor::give_up_on_streams(Clock::time_point time) {
+  bool found = false;
+  for (const auto& [id, held] : holding_) {
+    if (held.since < time) found = visit_.streams.insert(held.endpoint).second || found;
+  }
+  return found;
 }
 
 void Interceptor::proceed(const Hop& hop) {

@@ -22,16 +22,20 @@ class Interceptor {
 
   // The event Fetch.requestPaused.
   void on_paused(const std::string& session, const Json& event);
+  // The event Network.requestWillBeSent.
+  void on_announced(const Json& event);
 
-  // When the oldest data answer began that is held back until it is whole.
-  std::optional<Clock::time_point> holding_since() const;
-  // At the end of the visit: tells the render what failed, or is still waiting.
-  void report_unanswered();
+  // Whether a data answer is held back until it is whole.
+  bool holds_answers() const { return !holding_.empty(); }
+  // Adds those held since before this time to the visit's streams. True if there was one.
+  bool give_up_on_streams(Clock::time_point time);
 
  private:
   struct Hop {
     std::string session;
     std::string id;
+    std::string network_id;  // the same for each hop of a request
+    bool in_frame = false;
     Resource resource = Resource::other;
     bool own = false;
     bool main_document = false;
@@ -43,8 +47,11 @@ class Interceptor {
   };
 
   void on_request(Hop hop, const Json& request);
+  void forward(Hop hop);
   bool admit_document(const Hop& hop, const Json& request);
   bool answer_blocked(const Hop& hop);
+  bool withhold(const std::string& network_id, const SeenRequest& request);
+  void release_preflights();
   void on_response(Hop hop, const Json& event);
   void on_document(Hop hop);
   void on_asset(Hop hop);
@@ -60,8 +67,14 @@ class Interceptor {
   AssetCache& assets_;
   metrics::Catalogue& metrics_;
   std::map<std::string, Hop> awaiting_response_;
-  std::map<std::string, Clock::time_point> holding_;
-  Unanswered unanswered_;
+  struct Held {
+    std::string endpoint;
+    Clock::time_point since;
+  };
+  std::map<std::string, Held> holding_;
+  // With RenderRequest::without, a preflight waits until it is known whether its request is withheld.
+  std::vector<Hop> preflights_;
+  std::map<std::string, bool> withheld_;  // by method and URL
   int document_loads_ = 0;
 };
 

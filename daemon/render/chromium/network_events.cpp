@@ -7,18 +7,26 @@
 namespace prerenderd::chromium {
 namespace {
 
+constexpr std::size_t kMaxChannels = 256;
+
+void open_channel(Visit& visit, const std::string& id, const std::string& kind, const std::string& url) {
+  if (block_for(Resource::data, url, visit.is_own(url), visit.settings.render.block) != Block::no) return;
+  visit.traffic.open_channel(Clock::now());
+  if (visit.channels.size() < kMaxChannels) visit.channels.emplace(id, kind + for_reason(url));
+}
+
 void on_request(Visit& visit, const std::string& id, const Json& event) {
   // What a frame shows is no part of the snapshot.
-  if (event.value("frameId", visit.main_frame) != visit.main_frame) return;
+  if (visit.subframes.contains(event.value("frameId", ""))) return;
   const Json& request = event.at("request");
   auto url = normalize_url(request.at("url").get<std::string>());
   if (!url) return;
   const bool own = visit.is_own(*url);
   const auto type = event.value("type", "");
-  if (type == "Document") visit.document_request = id;
+  if (type == "Document" && event.value("frameId", "") == visit.main_frame) visit.document_request = id;
   if (type == "EventSource") {
-    visit.traffic.open_channel(Clock::now());
-    if (own) visit.render.unwatched.insert("an event stream from " + for_reason(*url));
+    visit.recording.ignore(id);
+    open_channel(visit, id, "an event stream from ", *url);
   }
   const Resource resource = resource_of(type);
   if (resource != Resource::data && resource != Resource::script && resource != Resource::style) return;
@@ -40,10 +48,7 @@ void on_response(Visit& visit, const std::string& id, const Json& response) {
   const int status = response.value("status", 0);
   const auto type = response.value("mimeType", "");
   const auto now = Clock::now();
-  if (request.kind == Traffic::Kind::data && !request.own && visit.request.record_requests) {
-    record_other_origin(visit.render, origin_of(request.url), status, type);
-  }
-  visit.traffic.answer(id, status, now);
+  visit.traffic.answer(id, status, now, type.ends_with("json"));
   if (type == "text/event-stream") {
     visit.traffic.end(id, now);
     visit.traffic.open_channel(now);
@@ -65,6 +70,7 @@ void on_network_event(Visit& visit, const std::string& method, const Json& event
     visit.traffic.end(id, Clock::now());
   } else if (method == "Network.loadingFailed") {
     if (event.value("canceled", false)) return visit.traffic.end(id, Clock::now());
+    visit.recording.fail(id);
     if (id == visit.document_request && visit.document && visit.document->status < 400) {
       visit.fail(RenderFailure::Kind::origin_down,
                  "the document was cut short: " + event.value("errorText", ""));
@@ -73,10 +79,11 @@ void on_network_event(Visit& visit, const std::string& method, const Json& event
     visit.traffic.fail(id, cause == "net::ERR_SOCKS_CONNECTION_FAILED" ? "no connection" : cause,
                        Clock::now());
   } else if (method == "Network.webSocketCreated") {
-    visit.traffic.open_channel(Clock::now());
     // ws://host is the origin http://host.
     const auto url = normalize_url("http" + event.value("url", "ws").substr(2));
-    if (url && visit.is_own(*url)) visit.render.unwatched.insert("a WebSocket to " + for_reason(*url));
+    if (url) open_channel(visit, id, "a WebSocket to ", *url);
+  } else if (method == "Network.webSocketFrameReceived" || method == "Network.eventSourceMessageReceived") {
+    if (auto channel = visit.channels.extract(id)) visit.recording.miss(std::move(channel.mapped()));
   }
 }
 

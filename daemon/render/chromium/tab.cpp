@@ -37,11 +37,6 @@ Task<> Tab::run() {
   while (!visit_.over()) {
     if (auto page = co_await wait_until_ready()) co_await capture(std::move(*page));
   }
-  for (const auto& [id, request] : visit_.traffic.pending()) {
-    if (request.own && request.kind == Traffic::Kind::data && !request.repeated)
-      visit_.render.unwatched.insert(for_reason(request.url) + ", which did not end");
-  }
-  interceptor_.report_unanswered();
   if (visit_.failure && !guard_.refused_endpoint().empty()) {
     visit_.failure->reason +=
         fmt::format("; it was kept from the private address {}, which site.api_origins can allow",
@@ -111,6 +106,9 @@ void Tab::on_event(const std::string& session, const std::string& method, const 
   if (visit_.over()) return;
   if (method.starts_with("Network.")) {
     on_network_event(visit_, method, event);
+    if (method == "Network.requestWillBeSent") interceptor_.on_announced(event);
+  } else if (method == "Page.frameAttached") {
+    visit_.subframes.insert(event.value("frameId", ""));
   } else if (method == "Fetch.requestPaused") {
     interceptor_.on_paused(session, event);
   } else if (method == "Page.domContentEventFired") {
@@ -139,7 +137,7 @@ Task<std::optional<PageState>> Tab::wait_until_ready() {
   std::string reason = "the document did not finish loading";
   bool looked = false;
   while (!visit_.over() && Clock::now() < visit_.deadline) {
-    if (const auto since = interceptor_.holding_since(); since && Clock::now() > *since + kLongestHold) {
+    if (interceptor_.give_up_on_streams(Clock::now() - kLongestHold)) {
       met_stream_ = true;
       visit_.fail(Kind::rejected, "never became ready: an answer did not end");
       break;
@@ -164,7 +162,7 @@ Task<std::optional<PageState>> Tab::wait_until_ready() {
     looked = true;
     const PageState page = page_state_of(*inspected);
     auto wait = reason_to_wait(page, visit_.traffic, waiting, Clock::now());
-    if (!wait && !(interceptor_.holding_since() && !page.ready_flag)) co_return page;
+    if (!wait && !(interceptor_.holds_answers() && !page.ready_flag)) co_return page;
     if (wait) reason = std::move(wait->reason);
     co_await pause_until(wait ? wait->look_again : Clock::now() + 50ms);
   }
@@ -197,9 +195,10 @@ Task<> Tab::capture(PageState page) {
   if (result.status < 300) {
     const std::string address = written->at("address");
     if (!address.starts_with("http") || router_left(visit_.request.url, address)) visit_.leave_for(address);
-    if (auto reason = reason_to_reject(page, visit_.traffic); reason && says_gone(page, visit_.traffic)) {
-      visit_.render.data_gone = std::move(*reason);
-    } else if (reason) {
+    if (visit_.over()) co_return;
+    if (auto gone = reason_to_think_gone(page, visit_.traffic)) {
+      visit_.data_gone = std::move(*gone);
+    } else if (auto reason = reason_to_reject(page, visit_.traffic)) {
       visit_.fail(Kind::rejected, std::move(*reason));
     }
   }

@@ -31,6 +31,14 @@ void Visit::leave_for(std::string_view location) {
   }
 }
 
+void Visit::add_to(Render& render) {
+  if (last_answer) record_seen(render, std::move(*last_answer));
+  recording.add_to(render);
+  if (!data_gone.empty()) render.data_gone = std::move(data_gone);
+  if (capture) render.captures.push_back(std::move(*capture));
+  render.failure = std::move(failure);
+}
+
 bool Visit::is_own(std::string_view normalised_url) const {
   return std::ranges::find(origins, origin_of(normalised_url)) != origins.end();
 }

@@ -161,7 +161,8 @@ TEST_CASE("a page that did not come up is rejected, and one with its content is 
   CHECK_THAT(failure_of(renders["/apology"]), has("answered 503"));
   CHECK_THAT(failure_of(renders["/other-language"]), has("answered 503"));
   CHECK_THAT(failure_of(renders["/leaves"]), has("answered 500"));
-  for (const char* path : {"/side", "/side-first", "/side-script", "/heading"}) {
+  CHECK_THAT(captured(renders["/heading"]).html, has("Blue kettle"));
+  for (const char* path : {"/side", "/side-first", "/side-script"}) {
     CHECK_THAT(captured(renders[path]).html, has("Blue kettle"));
     CHECK(renders[path].data_gone.empty());
   }

@@ -209,7 +209,7 @@ TEST_CASE("a render says when it could not record everything", "[render]") {
   for (const auto& [path, render] : renders) {
     CAPTURE(path);
     CHECK_THAT(captured(render).html, has("Blue kettle"));
-    CHECK(!render.unwatched.empty());
+    CHECK(!(path == "/poll" ? render.failed.empty() : render.unwatched.empty()));
     CHECK(render.seen.size() == (path == "/many" ? kMaxSourcesPerPage : 1));
   }
 }

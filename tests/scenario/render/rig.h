@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,13 @@ class Rig {
     origin.set(path, {.body = "<!doctype html><title>Case</title><body>" + markup +
                               "<div id=app>Loading</div><script>const app = document.getElementById('app');" +
                               script + "</script>"});
+  }
+
+  // A second server that pages can reach, but that is no configured origin. The address guard goes by host
+  // and port, and an origin by its scheme too.
+  Origin& other_origin() {
+    if (!other_) settings.api_origins.push_back("https" + other_.emplace().url().substr(4));
+    return *other_;
   }
 
   Render render(const std::string& path) { return render_all({path}).at(path); }
@@ -63,6 +71,7 @@ class Rig {
 
  private:
   std::unique_ptr<Renderer> renderer_;
+  std::optional<Origin> other_;
 };
 
 inline Capture captured(const Render& render) {

@@ -124,7 +124,7 @@ TEST_CASE("the asset cache stays within its size", "[render-rules]") {
   CHECK(!cache.find("a", now + 1min).fresh);
 }
 
-TEST_CASE("recording keeps each request and each other origin once", "[render-rules]") {
+TEST_CASE("recording keeps each request once", "[render-rules]") {
   Render render;
   for (int round = 0; round < 100; ++round) record_seen(render, {.url = kPage});
   CHECK(render.seen.size() == 1);
@@ -137,12 +137,47 @@ TEST_CASE("recording keeps each request and each other origin once", "[render-ru
   record_seen(render, {.url = kPage + "2", .response_body = std::string(kMaxSourceBytes + 1, 'x')});
   CHECK(!render.unwatched.empty());
   CHECK(!is_recordable({{"content-type", "text/event-stream"}}));
+}
 
-  record_other_origin(render, "https://cms.example", 200, "application/json");
-  record_other_origin(render, "https://cms.example", 200, "text/markdown");
-  record_other_origin(render, "https://stats.example", 204, "text/plain");
-  record_other_origin(render, "https://maps.example", 200, "image/png");
-  CHECK(render.other_data_origins == std::vector<std::string>{"https://cms.example"});
+TEST_CASE("other origins do not crowd out the site's own requests", "[render-rules]") {
+  const int status = GENERATE(200, 500);
+  Recording recording;
+  for (int number = 0; number < 3000; ++number) {
+    const auto id = std::to_string(number);
+    const bool other = number < 2990;
+    recording.send(id, {.url = kPage + id, .other_origin = other});
+    recording.answer(id, status, {});
+    recording.complete(id, "{}");
+  }
+  Render render;
+  recording.add_to(render);
+  const auto& list = status == 200 ? render.seen : render.failed;
+  REQUIRE(list.size() == kMaxSourcesPerPage);
+  CHECK(list[9].url == kPage + "2999");
+  CHECK(list[10].other_origin);
+  CHECK(!render.unwatched.empty());
+}
+
+TEST_CASE("a request failed unless a retry was answered, in whatever order the browser tells",
+          "[render-rules]") {
+  Recording recording;
+  const auto exchange = [&](const std::string& id, const std::string& url, int status) {
+    recording.send(id, {.url = url});
+    recording.announce(id, {.url = url});
+    recording.answer(id, status, {});
+    recording.complete(id, "body");
+  };
+  exchange("1", "retried", 503);
+  exchange("2", "retried", 200);
+  exchange("3", "refused", 200);
+  recording.fail("3");
+  recording.announce("4", {.url = "never sent"});
+  Render render;
+  recording.add_to(render);
+  REQUIRE(render.seen.size() == 1);
+  CHECK(render.seen[0].url == "retried");
+  REQUIRE(render.failed.size() == 2);
+  for (const SeenRequest& request : render.failed) CHECK(request.status == 0);
 }
 
 }  // namespace prerenderd
