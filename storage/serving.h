@@ -29,6 +29,7 @@ struct StoredSnapshot {
   std::size_t html_bytes = 0;
   std::string headers;
   std::string body;
+  WallTime changed_at{};  // moves only with the content; zero if unknown
 };
 
 struct StoredPage {

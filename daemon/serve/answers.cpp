@@ -1,5 +1,6 @@
 #include "daemon/serve/answers.h"
 
+#include "daemon/serve/rendertron.h"
 #include "scheduler/render/status.h"
 #include "scheduler/serve/negotiation.h"
 #include "scheduler/serve/requested_url.h"
@@ -29,7 +30,8 @@ Answers::Answers(Node& node, http::Admission& admission, Confirmer& confirmer, R
       renders_(renders),
       reader_(node),
       demand_(node, "demand", 100'000, 1s, [this](const auto& jobs) { return store(jobs); }),
-      inflating_(node.loop, 1, node.settings->serve.max_connections),
+      inflating_(node.loop, Form::plain, node.settings->serve.max_connections),
+      converting_(node.loop, Form::markdown, node.settings->serve.max_connections),
       memory_hits_(node.metrics.memory_lookups("hit")),
       memory_misses_(node.metrics.memory_lookups("miss")) {
   for (std::size_t i = 0; i < results_.size(); ++i)
@@ -47,7 +49,7 @@ std::optional<Response> Answers::now(const http::Request& request) {
   (page != nullptr ? memory_hits_ : memory_misses_).Increment();
   if (page == nullptr) return std::nullopt;
   const Freshness answer = decide(page->facts, now, true);
-  if (!needs_nothing(answer) || confirmer_.in_doubt(ask.key) || !page->snapshot->ready_for(request))
+  if (!needs_nothing(answer) || confirmer_.in_doubt(ask.key) || !page->snapshot->ready_for(request, ask.form))
     return std::nullopt;
   demand_.add(ask.key.id, {.requests = 1});
   return from_snapshot(request, ask, *page, answer, Result::hit);
@@ -143,8 +145,9 @@ Task<Response> Answers::give(Visit& visit, Result current) {
   const Freshness answer = decide(page.facts, Clock::now(), false);
   if (answer == Freshness::origin) co_return co_await pass_through(visit);
   visit.slot.reset();
-  if (!page.snapshot->ready_for(visit.request)) {
-    page.snapshot = co_await inflating_.run([&] { return page.snapshot->inflated(); });
+  if (!page.snapshot->ready_for(visit.request, visit.ask.form)) {
+    FormMaker& maker = visit.ask.form == Form::markdown ? converting_ : inflating_;
+    page.snapshot = co_await maker.add_to(page.snapshot, visit.ask.key.url);
     pages_.keep({visit.ask.key.id, visit.ask.device}, page.snapshot);
   }
   co_return from_snapshot(visit.request, visit.ask, page, answer, current);
@@ -155,8 +158,9 @@ Response Answers::from_snapshot(const http::Request& request, const Ask& ask, co
   const Result result = answer == Freshness::hit ? current : Result::stale;
   results_.at(static_cast<std::size_t>(result))->Increment();
   if (answer == Freshness::stale) demand_.add(ask.key.id, {.stale = true});
-  Response response = Snapshot::answer(page.snapshot, request, result);
-  if (answer == Freshness::old_snapshot) response.headers.emplace_back("cache-control", "no-store");
+  Response response =
+      Snapshot::answer(page.snapshot, request, ask.form, result, answer == Freshness::old_snapshot);
+  if (ask.follows_redirects) steer_redirect(*node_.settings, ask.key.url, response);
   return response;
 }
 
@@ -186,6 +190,7 @@ Task<Response> Answers::pass_through(Visit& visit) {
                                fmt::format("{}{} ({})", origin_of(url), path_of(url), failure->why));
   }
   results_.at(static_cast<std::size_t>(Result::origin))->Increment();
+  if (visit.ask.follows_redirects) steer_redirect(*node_.settings, visit.ask.key.url, *response);
   // A large body keeps its slot until it is sent, which bounds what slow readers can hold in memory.
   if (response->body.size() > kLargeBody && visit.slot)
     response->shared.owner = std::make_shared<http::Slot>(std::move(*visit.slot));

@@ -61,7 +61,8 @@ class Answers {
   Renders& renders_;
   AskReader reader_;
   Batcher<TargetId, Asked> demand_;
-  WorkerPool inflating_;  // its own, so that a hit never queues behind a sitemap
+  FormMaker inflating_;
+  FormMaker converting_;
   std::array<metrics::Counter*, kResultNames.size()> results_{};
   metrics::Counter& memory_hits_;
   metrics::Counter& memory_misses_;

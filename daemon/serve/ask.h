@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "daemon/serve/refusals.h"
+#include "daemon/serve/snapshot.h"
 #include "scheduler/serve/agent.h"
 
 namespace prerenderd::serve {
@@ -15,6 +16,8 @@ struct Ask {
   std::optional<Refusal> refusal;
   UrlKey key;             // after a refusal, `url` is what may be logged
   bool excluded = false;  // a route keeps the page from being a target
+  Form form{};
+  bool follows_redirects = false;  // the client will not pass a redirect on to the crawler
 };
 
 class AskReader {

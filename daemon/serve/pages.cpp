@@ -48,8 +48,7 @@ class Pages::Reading {
       pages_.node_.metrics.memory_bytes.Set(static_cast<double>(pages_.memory_.bytes()));
       return found;
     }
-    const bool same = held_ && held_->tag() == stored->snapshot->etag;
-    found.page.snapshot = same ? held_ : std::make_shared<const Snapshot>(std::move(*stored->snapshot));
+    found.page.snapshot = Snapshot::of(std::move(*stored->snapshot), held_);
     const Duration recheck =
         stored->fresh_for > 0s ? std::min(stored->fresh_for, kRecheckCurrent) : kRecheckStale;
     Entry entry{std::move(key_.url), found.page, now + recheck, overtaken};
@@ -92,13 +91,16 @@ void Pages::put(PageId id, Entry entry) {
   node_.metrics.memory_bytes.Set(static_cast<double>(memory_.bytes()));
 }
 
-void Pages::keep(PageId id, std::shared_ptr<const Snapshot> inflated) {
+void Pages::keep(PageId id, std::shared_ptr<const Snapshot> fuller) {
   const Entry* held = memory_.peek(id);
-  if (held == nullptr || held->page.snapshot->tag() != inflated->tag()) return;
+  if (held == nullptr || held->page.snapshot->tag() != fuller->tag() ||
+      held->page.snapshot->changed_at() != fuller->changed_at()) {
+    return;
+  }
   // A page that fits only compressed is still worth holding.
-  if (kEntryOverhead + held->url.capacity() + inflated->bytes() > node_.settings->serve.memory.count) return;
+  if (kEntryOverhead + held->url.capacity() + fuller->bytes() > node_.settings->serve.memory.count) return;
   Entry entry = *held;
-  entry.page.snapshot = std::move(inflated);
+  entry.page.snapshot = std::move(fuller);
   put(id, std::move(entry));
 }
 

@@ -38,8 +38,8 @@ class Pages {
   const Page* in_memory(const UrlKey& key, Device device, Instant now);
   // Reads the page and keeps it in memory. Nothing if the database does not answer.
   Task<std::optional<Found>> look_up(UrlKey key, Device device);
-  // Replaces a snapshot with its inflated copy.
-  void keep(PageId id, std::shared_ptr<const Snapshot> inflated);
+  // Replaces a snapshot with a copy that holds one more form.
+  void keep(PageId id, std::shared_ptr<const Snapshot> fuller);
 
   // Null means any target.
   void changed(const std::span<const TargetId>* targets);

@@ -17,14 +17,10 @@ http::ServerOptions server_options(const config::Settings& settings) {
           .idle_timeout = settings.serve.idle_timeout};
 }
 
+// With X-Prerenderd-Origin, every path is a page of the site.
 bool is_recache(const http::Request& request) {
-  return request.target.substr(0, request.target.find('?')) == "/recache";
-}
-
-void echo_request_id(const http::Request& request, http::Response& response) {
-  // nginx refuses an upstream answer whose head is over 4 KiB.
-  const std::string_view id = request.header("x-prerender-request-id").substr(0, 200);
-  if (!id.empty()) response.headers.emplace_back("X-Prerender-RequestId", id);
+  return request.target.substr(0, request.target.find('?')) == "/recache" &&
+         request.header("x-prerenderd-origin").empty();
 }
 
 // The crawler listener, and the life of the parts behind it.
@@ -78,7 +74,7 @@ class CrawlerListener final : public Serve, http::Handler {
     } else if (!refresh) {
       response = answers_.now(request);
     }
-    if (response) echo_request_id(request, *response);
+    if (response) add_request_id(request, *response);
     return response;
   }
 
@@ -86,11 +82,21 @@ class CrawlerListener final : public Serve, http::Handler {
     http::Response response =
         co_await (is_recache(request) ? serve::recache(node_, admission_, refresher_, refusals_, request)
                                       : answers_.later(request));
-    echo_request_id(request, response);
+    add_request_id(request, response);
     co_return response;
   }
 
+  // The caller's id, or else one that no other request to any node has.
+  void add_request_id(const http::Request& request, http::Response& response) {
+    // nginx refuses an upstream answer whose head is over 4 KiB.
+    std::string id(request.header("x-prerender-request-id").substr(0, 200));
+    if (id.empty()) id = id_prefix_ + fmt::format_int(++requests_).c_str();
+    response.headers.emplace_back("X-Prerender-RequestId", std::move(id));
+  }
+
   Node& node_;
+  const std::string id_prefix_ = fmt::format("{:016x}-", static_cast<std::uint64_t>(node_.id));
+  std::uint64_t requests_ = 0;
   http::Admission& admission_;
   Refresher& refresher_;
   serve::TimedDatabase database_;

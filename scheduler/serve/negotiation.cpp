@@ -1,7 +1,9 @@
 #include "scheduler/serve/negotiation.h"
 
+#include <fmt/chrono.h>
+
 #include <charconv>
-#include <optional>
+#include <ctime>
 
 #include "scheduler/base/ascii.h"
 
@@ -34,6 +36,28 @@ std::string_view opaque(std::string_view etag) {
 
 }  // namespace
 
+bool prefers_markdown(std::string_view accept) {
+  std::optional<double> markdown;
+  std::optional<double> html;
+  std::optional<double> any_text;
+  double anything = 0;
+  bool html_is_first = false;
+  while (!accept.empty()) {
+    std::string_view parameters = next_item(accept, ',');
+    const std::string_view type = next_item(parameters, ';');
+    if (!markdown && ascii::same_letters(type, "text/markdown")) {
+      markdown = weight(parameters);
+      html_is_first = html.has_value();
+    }
+    if (!html && ascii::same_letters(type, "text/html")) html = weight(parameters);
+    if (ascii::same_letters(type, "text/*")) any_text = weight(parameters);
+    if (type == "*/*") anything = weight(parameters);
+  }
+  const double ours = markdown.value_or(0);
+  const double rival = html.value_or(any_text.value_or(anything));
+  return ours > 0 && (html_is_first ? ours > rival : ours >= rival);
+}
+
 bool prefers_gzip(std::string_view accept_encoding) {
   std::optional<double> gzip;
   std::optional<double> identity;
@@ -55,6 +79,21 @@ bool matches_etag(std::string_view if_none_match, std::string_view etag) {
     if (given == "*" || opaque(given) == opaque(etag)) return true;
   }
   return false;
+}
+
+std::string http_date(WallTime time) {
+  const std::time_t seconds = std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
+  return fmt::format("{:%a, %d %b %Y %H:%M:%S} GMT", fmt::gmtime(seconds));
+}
+
+std::optional<WallTime> read_http_date(std::string_view text) {
+  const std::string whole(text);
+  for (const char* form : {"%a, %d %b %Y %T GMT", "%a, %d-%b-%y %T GMT", "%a %b %d %T %Y"}) {
+    std::tm parts{};
+    if (::strptime(whole.c_str(), form, &parts) == whole.c_str() + whole.size())
+      return WallTime(std::chrono::seconds(::timegm(&parts)));
+  }
+  return std::nullopt;
 }
 
 bool may_be_html(std::string_view content_type) {

@@ -13,6 +13,7 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 constexpr std::string_view kEscapedFragment = "_escaped_fragment_";
+constexpr std::string_view kRendertronForm = "/render/";
 
 // Removes and returns what precedes the first `mark`, and removes the mark.
 std::string_view take_until(std::string_view& text, char mark) {
@@ -29,9 +30,12 @@ std::string url_parameter(std::string_view query) {
   return {};
 }
 
+bool is_escaped_url(std::string_view text) {
+  return ascii::starts_with_letters(text, "http%3a") || ascii::starts_with_letters(text, "https%3a");
+}
+
 std::string from_path(std::string_view text, bool proxy_escaped, bool rendertron) {
-  const bool escaped =
-      ascii::starts_with_letters(text, "http%3a") || ascii::starts_with_letters(text, "https%3a");
+  const bool escaped = is_escaped_url(text);
   if (!escaped && !proxy_escaped) return std::string(text);
 
   // Escaping hides the page's own "?", so a bare one starts something else: Rendertron's options, or the
@@ -72,7 +76,6 @@ void restore_fragment(std::string& url) {
 
 std::string requested_url(std::string_view target, bool proxy_escaped) {
   constexpr std::string_view kQueryForm = "/render?";
-  constexpr std::string_view kRendertronForm = "/render/";
   std::string url;
   if (target.starts_with(kQueryForm)) {
     url = url_parameter(target.substr(kQueryForm.size()));
@@ -85,6 +88,23 @@ std::string requested_url(std::string_view target, bool proxy_escaped) {
   repair_slashes(url);
   restore_fragment(url);
   return url;
+}
+
+std::string url_on_origin(std::string_view origin, std::string_view target) {
+  if (origin.ends_with('/')) origin.remove_suffix(1);
+  const std::size_t scheme = origin.find("://");
+  if (scheme == npos || origin.find_first_of("/?#", scheme + 3) != npos || !target.starts_with('/'))
+    return {};
+  std::string url;
+  url.reserve(origin.size() + target.size());
+  url.append(origin).append(target);
+  restore_fragment(url);
+  return url;
+}
+
+bool is_rendertron_middleware(std::string_view target, std::string_view user_agent) {
+  return user_agent.empty() && target.starts_with(kRendertronForm) &&
+         is_escaped_url(target.substr(kRendertronForm.size()));
 }
 
 bool has_ambiguous_dots(std::string_view url) {

@@ -10,6 +10,13 @@ namespace prerenderd {
 // layer of escaping. No form loses more than one layer.
 std::string requested_url(std::string_view target, bool proxy_escaped);
 
+// The page URL that X-Prerenderd-Origin and the request's own target name together. Empty unless `origin` is
+// no more than an origin, for a proxy copies it from Host, and a path in it would get past access rules.
+std::string url_on_origin(std::string_view origin, std::string_view target);
+
+// Whether the request is that of Rendertron's middleware, which escapes the URL and sends no user agent.
+bool is_rendertron_middleware(std::string_view target, std::string_view user_agent);
+
 // Whether a web server would resolve the ".." in this URL's path to another page than the standard does.
 // nginx first merges slashes and decodes %2F, so its access rules would have judged a different path.
 bool has_ambiguous_dots(std::string_view url);
