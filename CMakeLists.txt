@@ -65,7 +65,7 @@ function(folder_library path)
 endfunction()
 
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-     storage/*.sql daemon/*.js daemon/*.mjs daemon/*.html daemon/*.css)
+     storage/*.sql daemon/*.js daemon/*.mjs daemon/*.html daemon/*.css deploy/proxies/*)
 set(migrations "")
 foreach(asset IN LISTS assets)
   embed(${asset})

@@ -44,6 +44,8 @@ int run_command(const SettingsOptions& options);
 int check_config_command(const SettingsOptions& options);
 int sitemap_command(const std::string& file_or_url, const std::string& base);
 int render_command(const std::string& url, const std::string& device, SettingsOptions options);
+// Prints the files, or writes them into `folder` if that is given.
+int proxy_config_command(const std::string& proxy, const std::string& folder, SettingsOptions options);
 
 int status_command(const OperatorOptions& options, bool watch);
 int explain_command(const OperatorOptions& options, const std::string& url);

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "cmd/commands.h"
+#include "scheduler/serve/proxy_config.h"
 
 namespace prerenderd {
 namespace {
@@ -70,6 +71,14 @@ class CommandLine {
     });
     render->add_option("URL", location_, "The page")->required();
     render->add_option("--device", device_, "desktop, mobile or tablet")->type_name("NAME");
+
+    CLI::App* proxy =
+        with_settings("proxy-config", "Print a configuration that sends crawlers to the daemon",
+                      [this] { return proxy_config_command(proxy_, location_, options_.settings); });
+    proxy->add_option("NAME", proxy_, "The proxy")->required()->check(CLI::IsMember(proxy_names()));
+    take_site(proxy);
+    proxy->add_option("--output", location_, "Write its files into this folder")
+        ->check(CLI::ExistingDirectory);
   }
 
   void add_operator_commands() {
@@ -106,6 +115,7 @@ class CommandLine {
   OperatorOptions options_;
   std::string location_;
   std::string base_;
+  std::string proxy_;
   std::string device_ = "desktop";
   std::vector<std::string> urls_;
   std::optional<std::int64_t> undo_;

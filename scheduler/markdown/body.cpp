@@ -1,6 +1,6 @@
 #include "scheduler/markdown/body.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

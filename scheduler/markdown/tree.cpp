@@ -95,7 +95,7 @@ class Tree::Builder {
     };
     events.endElement = [](void* from, const xmlChar*) { of(from).close(); };
     events.characters = events.ignorableWhitespace = [](void* from, const xmlChar* text, int size) {
-      of(from).add_text({reinterpret_cast<const char*>(text), static_cast<std::size_t>(size)});
+      of(from).text_.append(reinterpret_cast<const char*>(text), size);
     };
     taken_ = html.size();
     htmlCtxtReadMemory(parser_, html.data(), static_cast<int>(html.size()), nullptr, "UTF-8",
@@ -116,6 +116,7 @@ class Tree::Builder {
   }
 
   void open(std::string_view name, const xmlChar** pairs) {
+    end_text();
     if (open_.size() == kMaxDepth) {
       taken_ = std::min(taken_, static_cast<std::size_t>(xmlByteConsumed(parser_)) + 1);
       return xmlStopParser(parser_);
@@ -132,16 +133,21 @@ class Tree::Builder {
   }
 
   void close() {
+    end_text();
     if (open_.empty()) return;
     nodes_[open_.back()].size = static_cast<std::uint32_t>(nodes_.size() - open_.back());
     open_.pop_back();
   }
 
-  void add_text(std::string_view text) { nodes_.push_back({Tag::text, 1, keep(text)}); }
+  void end_text() {
+    if (!text_.empty()) nodes_.push_back({Tag::text, 1, keep(text_)});
+    text_.clear();
+  }
 
   std::pmr::memory_resource& memory_;
   std::vector<Node>& nodes_;
   std::vector<std::size_t> open_;
+  std::string text_;  // libxml2 gives it in pieces
   htmlParserCtxt* parser_ = nullptr;
   std::size_t taken_ = 0;
 };

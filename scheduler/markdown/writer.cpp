@@ -172,9 +172,10 @@ void Writer::code(std::string_view text) {
 
 void Writer::write_url(std::string_view url) {
   out_ += "](";
+  const bool semicolon = url.find(';') != std::string_view::npos;
   for (; !url.empty(); url.remove_prefix(1)) {
     const char c = url[0];
-    if (c == '&' && may_be_entity(url)) out_ += '\\';
+    if (c == '&' && semicolon && may_be_entity(url)) out_ += '\\';
     if (ascii::is_control(c) || c == ' ' || c == '(' || c == ')' || c == '<' || c == '>' || c == '\\' ||
         c == '|' || c == '`') {
       out_ += fmt::format("%{:02X}", c);

@@ -1,5 +1,7 @@
 #include "scheduler/serve/agent.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <string>
@@ -10,12 +12,13 @@
 namespace prerenderd {
 namespace {
 
-// deploy/nginx/prerenderd-http.conf lists the same tokens.
+// No token may be in the user agent of a browser, nor of the browser inside that company's app.
 // clang-format off
 constexpr auto kCrawlers = std::to_array<KnownCrawler>({
     {"googlebot", "google"}, {"google-inspectiontool", "google"}, {"googleother", "google"},
     {"storebot-google", "google"}, {"adsbot-google", "google"}, {"mediapartners-google", "google"},
     {"google-cloudvertexbot", "google"}, {"google-extended", "google"}, {"google-agent", "google"},
+    {"googleagent-", "google"},
     {"google-notebooklm", "google"}, {"google-read-aloud", "google"}, {"gemini-deep-research", "google"},
     {"chrome-lighthouse", "google"}, {"google page speed", "google"},
     {"developers.google.com/+/web/snippet", "google"},
@@ -39,9 +42,10 @@ constexpr auto kCrawlers = std::to_array<KnownCrawler>({
     {"pinterest/0.", "social"}, {"slackbot", "social"}, {"slack-imgproxy", "social"},
     {"discordbot", "social"}, {"telegrambot", "social"}, {"whatsapp", "social"},
     {"skypeuripreview", "social"}, {"redditbot", "social"}, {"embedly", "social"}, {"iframely", "social"},
-    {"quora link preview", "social"}, {"vkshare", "social"}, {"tumblr/", "social"},
-    {"flipboardproxy", "social"}, {"mastodon", "social"}, {"cardyb", "social"}, {"bitlybot", "social"},
+    {"quora link preview", "social"}, {"vkshare", "social"}, {"tumblr/14.", "social"},
+    {"flipboardproxy", "social"}, {"mastodon/", "social"}, {"cardyb", "social"}, {"bitlybot", "social"},
     {"snap url preview", "social"}, {"xing-contenttabreceiver", "social"},
+    {"mattermost-bot", "social"}, {"discourse forum onebox", "social"}, {"synapse (bot", "social"},
     {"yahoo! slurp", "other"}, {"seznambot", "other"}, {"yeti/", "other"}, {"sogou web spider", "other"},
     {"360spider", "other"}, {"petalbot", "other"}, {"qwantify", "other"}, {"qwantbot", "other"},
     {"mojeekbot", "other"}, {"coccocbot", "other"}, {"kagibot", "other"}, {"youbot", "other"},
@@ -49,19 +53,17 @@ constexpr auto kCrawlers = std::to_array<KnownCrawler>({
     {"archive.org_bot", "other"}, {"ahrefsbot", "other"}, {"ahrefssiteaudit", "other"},
     {"semrushbot", "other"}, {"rogerbot", "other"}, {"screaming frog", "other"}, {"sitebulb", "other"},
     {"oncrawl", "other"}, {"outbrain", "other"}, {"showyoubot", "other"}, {"nuzzel", "other"},
-    {"w3c_validator", "other"},
+    {"w3c_validator", "other"}, {"deepseekbot", "other"}, {"bravebot", "other"}, {"kimi-user", "other"},
+    {"manus-user", "other"}, {"kagi-fetcher", "other"},
 });
 // clang-format on
 
-// Middleware sends more crawlers here than any list knows. Most say what they are, or link to a page that
-// does.
-constexpr std::array kCrawlerSigns{"crawler", "spider", "preview", "+http", "yandex"};
-
-// CUBOT makes phones.
-bool calls_itself_a_bot(std::string_view text) {
-  static const Pattern kBot(R"(bot([^a-z]|$))");
-  return kBot.matches(text) && text.find("cubot") == std::string_view::npos;
-}
+// There are more crawlers than any list knows. Most say what they are, or link to a page that does. Phones
+// have names such as "CUBOT X30" and "M bot 51", and Mattermost's desktop app names itself later on.
+constexpr std::array kCrawlerSigns{
+    "crawler|spider|scraper|fetcher|preview|[+]http|-user/|^mattermost|^discourse",
+    "([a-tv-z0-9-]|[^c]u)bot([^a-z]|$)|(^|[ _])bot([/;),-]|$| [(]| v?[0-9]+[.])",
+};
 
 }  // namespace
 
@@ -69,7 +71,23 @@ std::span<const KnownCrawler> known_crawlers() {
   return kCrawlers;
 }
 
+std::vector<std::string> crawler_patterns() {
+  constexpr std::size_t kLineLength = 90;
+  std::vector<std::string> patterns(kCrawlerSigns.begin(), kCrawlerSigns.end());
+  patterns.emplace_back();
+  for (const KnownCrawler& crawler : kCrawlers) {
+    if (patterns.back().size() + crawler.token.size() > kLineLength) patterns.emplace_back();
+    std::string& pattern = patterns.back();
+    if (!pattern.empty()) pattern += '|';
+    for (const char c : crawler.token) {
+      pattern += c == '.' || c == '+' || c == '(' ? std::string{'[', c, ']'} : std::string{c};
+    }
+  }
+  return patterns;
+}
+
 Agent read_user_agent(std::string_view user_agent) {
+  static const Pattern kSigns(fmt::to_string(fmt::join(kCrawlerSigns, "|")));
   std::string text(user_agent.substr(0, kUserAgentRead));
   std::ranges::transform(text, text.begin(), ascii::lower);
   const auto has = [&](std::string_view token) { return text.find(token) != std::string::npos; };
@@ -78,7 +96,7 @@ Agent read_user_agent(std::string_view user_agent) {
   if (const auto known = std::ranges::find_if(kCrawlers, has, &KnownCrawler::token);
       known != kCrawlers.end()) {
     agent.crawler = known->name;
-  } else if (std::ranges::any_of(kCrawlerSigns, has) || calls_itself_a_bot(text)) {
+  } else if (kSigns.matches(text)) {
     agent.crawler = "other";
   }
   if (has("ipad") || has("tablet") || (has("android") && !has("mobile"))) {

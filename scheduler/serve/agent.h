@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "scheduler/render/device.h"
 
@@ -13,6 +15,9 @@ struct KnownCrawler {
 };
 // The first match names the crawler.
 std::span<const KnownCrawler> known_crawlers();
+// A user agent is a crawler's if it matches one of these expressions, with case ignored. They mean the same
+// in PCRE, RE2 and JavaScript, and hold no quote or backslash.
+std::vector<std::string> crawler_patterns();
 
 struct Agent {
   std::string_view crawler;  // empty if it is none

@@ -1,6 +1,7 @@
-#include "scheduler/serve/agent.h"
+#include "scheduler/url/url.h"
 #include "support/catch.h"
 #include "support/nginx.h"
+#include "support/proxy.h"
 #include "support/served_site.h"
 #include "support/wire.h"
 
@@ -9,12 +10,11 @@ namespace {
 
 // A daemon whose site is the proxy under test, as in production: its own requests come back through it.
 struct Proxied {
-  Proxied()
+  explicit Proxied(const std::string& token = "a-shared-token")
       : site(fmt::format("http://127.0.0.1:{}", port)),
-        daemon(
-            {site,
-             database.url(),
-             {"roles=serve", "render.engine=none", "serve.on_miss=origin", "serve.token=a-shared-token"}}) {}
+        daemon({site,
+                database.url(),
+                {"roles=serve", "render.engine=none", "serve.on_miss=origin", "serve.token=" + token}}) {}
 
   std::string seen(const std::string& path, const http::Headers& headers = kGooglebot) const {
     return ServedSite::summary(fetch("GET", site + path, headers));
@@ -42,11 +42,7 @@ struct Proxied {
   Scratch scratch;
 };
 
-std::string replaced(std::string text, const std::string& from, const std::string& to) {
-  return text.replace(text.find(from), from.size(), to);
-}
-
-TEST_CASE("our nginx files send crawlers to the daemon, and to the site when it is down", "[serve]") {
+TEST_CASE("the shipped nginx files suit any site, and keep their connection to the daemon", "[serve]") {
   Proxied proxied;
   const std::string files = PRERENDERD_SOURCE_DIR "/deploy/nginx/prerenderd-";
   const std::string http =
@@ -56,26 +52,18 @@ TEST_CASE("our nginx files send crawlers to the daemon, and to the site when it 
   proxied.scratch.write("about", "about us");
   const Nginx nginx(
       proxied.scratch.path(), proxied.port,
-      replaced(http, R"(default "";)", "default a-shared-token;") + fmt::format(R"(
+      replaced(http, "REPLACE_WITH_SERVE_TOKEN", "a-shared-token") + fmt::format(R"(
     server {{
       listen 127.0.0.1:{0};
       root .;
       include {1}server.conf;
       location / {{ include {1}location.conf; try_files $uri /index.html; }}
     }})",
-                                                                                proxied.port, files));
+                                                                                 proxied.port, files));
 
   proxied.check_urls_survive();
-  for (const KnownCrawler& crawler : known_crawlers()) {
-    CAPTURE(crawler.token);
-    CHECK(proxied.seen("/p?a=1", {{"user-agent", fmt::format("Mozilla/5.0 ({})", crawler.token)}}) ==
-          "200 hit 0");
-  }
   CHECK(proxied.daemon.metric(R"(http_connections{listener="serve"})") == 1);
-  CHECK(proxied.seen("/p?a=1&_escaped_fragment_=", {}) == "200 hit 0");
-  CHECK(proxied.seen("/p%3Fa=1", {kGooglebot.front(), {"x-prerender-int-type", "Nginx"}}) == "200 hit 1");
   CHECK(proxied.seen("/app.js") == "200  script");
-  CHECK(fetch("HEAD", proxied.site + "/a/b", kGooglebot).header("x-prerenderd-cache") == "hit");
 
   REQUIRE(proxied.daemon.stop() == 0);
   CHECK(proxied.seen("/p?a=1") == "200  shell");
@@ -120,6 +108,39 @@ TEST_CASE("prerender-node needs only the daemon's address", "[serve]") {
   const Fetched moved = fetch("GET", proxied.site + "/old", kGooglebot);
   CHECK(moved.status == 301);
   CHECK(moved.header("location") == "/new");
+}
+
+TEST_CASE("rendertron-middleware follows a redirect to the new page's snapshot", "[serve]") {
+  const Proxied proxied("");
+  const Origin elsewhere;
+  const Program node({"node", PRERENDERD_SOURCE_DIR "/tests/interop/rendertron/site.js",
+                      std::to_string(proxied.port), proxied.daemon.serve_url() + "/render"});
+  wait_until_listening(node.process(), proxied.port);
+  const http::Headers bingbot{{"user-agent", "Mozilla/5.0 (compatible; bingbot/2.0)"}};
+  const auto redirect = [&](const std::string& from, const std::string& to) {
+    proxied.daemon.store(proxied.site + from, "", 301, {{"location", to}});
+  };
+  proxied.daemon.store(proxied.site + "/new", ServedSite::html("new"));
+  proxied.daemon.store(proxied.site + "/a%2Fb?x=1%262", ServedSite::html("escaped"));
+  redirect("/old", "/new");
+  redirect("/dir/older", "../old");
+  redirect("/absolute", proxied.site + "/a%2Fb?x=1%262");
+  redirect("/away", elsewhere.url("/?a=\"&b"));
+
+  CHECK(proxied.seen("/new", bingbot) == "200 hit new");
+  CHECK(proxied.seen("/old", bingbot) == "200 hit new");
+  CHECK(proxied.seen("/dir/older", bingbot) == "200 hit new");
+  CHECK(proxied.seen("/absolute", bingbot) == "200 hit escaped");
+  CHECK(proxied.seen("/unrendered", bingbot) == "200 hit new");
+  CHECK(fetch("GET", proxied.site + "/away", bingbot).has("0; url=" + elsewhere.url("/?a=%22&amp;b\"")));
+  CHECK(elsewhere.requests().empty());
+  CHECK(proxied.seen("/old", {{"user-agent", "Firefox"}}) == "200  shell");
+  // It asks only for crawlers, so a mistake in the set-up must not be a 4xx.
+  CHECK(fetch("GET", proxied.site + "/" + std::string(8200, 'x'), bingbot).status == 504);
+
+  // A client that names the crawler passes redirects on, and gets them as they are.
+  const std::string old = proxied.daemon.serve_url() + "/render/" + percent_encode(proxied.site + "/old");
+  CHECK(fetch("GET", old, bingbot).header("location") == "/new");
 }
 
 }  // namespace

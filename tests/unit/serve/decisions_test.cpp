@@ -110,6 +110,40 @@ TEST_CASE("Accept-Encoding and If-None-Match are read as HTTP defines them", "[s
   CHECK_FALSE(matches_etag("", R"(W/"ab")"));
 }
 
+TEST_CASE("Markdown is chosen by q-value, then by order", "[serve]") {
+  for (const char* yes :
+       {"text/markdown, text/html, */*", "TEXT/Markdown; charset=utf-8", "*/*, text/markdown",
+        "text/html;q=0.9, text/markdown", "text/markdown;q=0.5, text/html;q=0.1, */*"}) {
+    CAPTURE(yes);
+    CHECK(prefers_markdown(yes));
+  }
+  for (const char* no : {"", "*/*", "text/*", "text/html, text/markdown", "text/markdown;q=0",
+                         "text/markdown;q=0.9, text/html", "text/markdown;q=0.5, */*",
+                         "text/markdown;q=0.5, text/*;q=0.6", "text/markdownish"}) {
+    CAPTURE(no);
+    CHECK_FALSE(prefers_markdown(no));
+  }
+}
+
+TEST_CASE("dates are written in HTTP's form, and read in all three", "[serve]") {
+  const WallTime time(784'111'777s);
+  CHECK(http_date(time + 999ms) == "Sun, 06 Nov 1994 08:49:37 GMT");
+  for (const char* text :
+       {"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 06-Nov-94 08:49:37 GMT", "Sun Nov  6 08:49:37 1994"}) {
+    CHECK(read_http_date(text) == time);
+  }
+  for (const char* text : {"", "now", "Sun, 06 Nov 1994 08:49:37 GMT+1"}) CHECK_FALSE(read_http_date(text));
+}
+
+TEST_CASE("an origin in a header can add nothing to the path", "[serve]") {
+  CHECK(url_on_origin("https://s.example/", "//a%2Fb?_escaped_fragment_=c") == "https://s.example//a%2Fb#!c");
+  for (const char* origin :
+       {"s.example", "https://s.example/admin", "https://s.example?", "https://s.example#"}) {
+    CHECK(url_on_origin(origin, "/p").empty());
+  }
+  CHECK(url_on_origin("https://s.example", ".other.example/").empty());
+}
+
 TEST_CASE("what a request gets", "[serve]") {
   const Instant now = Instant() + 1h;
   PageFacts page{.has_snapshot = true, .fresh_until = now};
