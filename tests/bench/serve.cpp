@@ -1,13 +1,15 @@
-// Hits a second beside nginx and npm `prerender`, hits from PostgreSQL, and hit latency under a flood of
-// misses.
+// Hits a second beside nginx and npm `prerender`, hits from PostgreSQL, hit latency under a flood of misses,
+// and the time to make Markdown.
 #include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <csignal>
+#include <ctime>
 #include <deque>
 #include <random>
 #include <thread>
 
+#include "daemon/serve/snapshot.h"
 #include "scheduler/base/gzip.h"
 #include "scheduler/base/pattern.h"
 #include "support/nginx.h"
@@ -18,23 +20,35 @@
 namespace prerenderd::test {
 namespace {
 
-constexpr int kRounds = 7;
+constexpr int kRounds = 3;
 constexpr int kColdPages = 400;  // about 8 MB stored, against 2 MiB of memory
 constexpr int kMissSlots = 64;
 constexpr auto kMissTime = 1s;
 const std::string kAgent =
     "User-Agent: Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";
 
-// Compresses about as real pages do.
-std::string product_page() {
+// Compresses about as real pages do, to a fifth.
+std::string product_page(std::size_t bytes) {
   std::mt19937 random(1);
   std::string html = "<html><body><h1>Catalogue</h1>";
-  while (html.size() < 100'000) {
+  while (html.size() < bytes) {
     html += fmt::format(R"(<div class="card product"><a href="/p/{}">Item {:x} in colour {:x}</a>)"
                         R"(<span class="price">{}.99</span></div>)",
                         random() % 100'000, random(), random() % 4096, random() % 500);
   }
   return html + "</body></html>";
+}
+
+std::string page_with_gzip_size(std::size_t bytes) {
+  const std::string sample = product_page(5 * bytes);
+  return product_page(sample.size() * bytes / gzip(sample).size());
+}
+
+// Such as "1.04 (1.01 to 1.09)": the median, and the range.
+std::string spread(std::vector<double> figures) {
+  std::ranges::sort(figures);
+  return fmt::format("{:.2f} ({:.2f} to {:.2f})", figures[figures.size() / 2], figures.front(),
+                     figures.back());
 }
 
 struct Load {
@@ -97,26 +111,65 @@ void store_cold_pages(const ServedSite& site, const std::string& html) {
   }
 }
 
-void beside_nginx(const ServedSite& site, const std::string& hot, const Scratch& files) {
+// The page is on the last of the daemon's origins.
+void beside_nginx(int origins, std::size_t gzip_bytes, bool keep_alive) {
+  std::string list;
+  for (int i = 1; i <= origins; ++i)
+    list += fmt::format("{}https://site{:03}.localhost", i > 1 ? "," : "", i);
+  const std::string origin = list.substr(list.rfind("https:"));
+  const Postgres database;
+  const Daemon daemon(
+      {origin, database.url(), {"roles=serve", "render.engine=none", "site.origins=" + list}});
+  const std::string html = page_with_gzip_size(gzip_bytes);
+  daemon.store(origin + "/page.html", html);
+  const Scratch files;
+  files.write("page.html.gz", gzip(html));
   const int port = free_port();
   const Nginx nginx(files.path(), port,
                     fmt::format(R"(
     sendfile on; tcp_nopush on; open_file_cache max=10; keepalive_requests 100000000;
     server {{ listen 127.0.0.1:{}; root .; gzip_static on; }})",
                                 port));
-  for (const bool keep_alive : {true, false}) {
-    const std::vector<std::string> options{"-H", keep_alive ? "Connection: keep-alive" : "Connection: close"};
-    std::vector<Load> ours;
-    std::vector<Load> theirs;
-    for (int round = 0; round < kRounds; ++round) {
-      ours.push_back(wrk(site.daemon.id(), hot, options));
-      theirs.push_back(wrk(nginx.id(), fmt::format("http://127.0.0.1:{}/page.html", port), options));
-    }
-    const std::string mode = keep_alive ? "keep-alive" : "a connection each";
-    print("prerenderd, " + mode, median(ours));
-    print("nginx gzip_static, " + mode, median(theirs));
-    fmt::print("  ratio {:.2f} (goal: 0.9 or more)\n", median(ours).per_second / median(theirs).per_second);
+
+  const std::vector<std::string> options{"-H", keep_alive ? "Connection: keep-alive" : "Connection: close",
+                                         "-H", "X-Prerenderd-Origin: " + origin};
+  std::vector<Load> ours;
+  std::vector<Load> theirs;
+  std::vector<double> ratios;
+  std::vector<double> cpu_ratios;
+  for (int round = 0; round < kRounds; ++round) {
+    ours.push_back(wrk(daemon.id(), daemon.serve_url() + "/page.html", options));
+    theirs.push_back(wrk(nginx.id(), fmt::format("http://127.0.0.1:{}/page.html", port), options));
+    ratios.push_back(ours.back().per_second / theirs.back().per_second);
+    cpu_ratios.push_back(theirs.back().cpu_us / ours.back().cpu_us);
   }
+  fmt::print("{} bytes of gzip, {} origins, {}\n", gzip(html).size(), origins,
+             keep_alive ? "keep-alive" : "a connection each");
+  print("  prerenderd", median(ours));
+  print("  nginx gzip_static", median(theirs));
+  fmt::print("  ratio {} (goal: 1.0 or more); for the same CPU time {}\n", spread(ratios),
+             spread(cpu_ratios));
+}
+
+// What the first request for Markdown costs the daemon's thread: inflating the snapshot, and converting it.
+double markdown_ms(std::size_t bytes) {
+  constexpr int kTimes = 20;
+  const std::string html = product_page(bytes);
+  const serve::Snapshot snapshot({.status = 200, .html_bytes = html.size(), .body = gzip(html)});
+  const std::clock_t began = std::clock();
+  for (int i = 0; i < kTimes; ++i) snapshot.with(serve::Form::markdown, "https://shop.example/catalogue");
+  return 1000.0 * static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC / kTimes;
+}
+
+void markdown() {
+  std::vector<double> small;
+  std::vector<double> growth;
+  for (int round = 0; round < kRounds; ++round) {
+    small.push_back(markdown_ms(100'000));
+    growth.push_back(markdown_ms(1'000'000) / small.back());
+  }
+  fmt::print("Markdown for 100 KB: {} ms of CPU (goal: 5 or less)\n", spread(small));
+  fmt::print("  ten times the page takes {} times that (goal: 12 or less)\n", spread(growth));
 }
 
 void beside_prerender(const ServedSite& site, const std::string& hot, const Scratch& files) {
@@ -175,10 +228,15 @@ void under_misses(const ServedSite& site, const std::string& hot) {
 }
 
 void run() {
-  const std::string html = product_page();
+  markdown();
+  for (const std::size_t bytes : {15'000, 50'000}) {
+    for (const int origins : {1, 100}) beside_nginx(origins, bytes, true);
+    beside_nginx(1, bytes, false);
+  }
+
+  const std::string html = product_page(100'000);
   const Scratch files;
   files.write("page.html", html);
-  files.write("page.html.gz", gzip(html));
   fmt::print("A page of {} bytes, {} with gzip\n", html.size(), gzip(html).size());
 
   ServedSite site(
@@ -189,7 +247,6 @@ void run() {
   store_cold_pages(site, html);
   const std::string hot = site.daemon.serve_url() + "/" + site.origin.url("/hot");
 
-  beside_nginx(site, hot, files);
   beside_prerender(site, hot, files);
   from_postgres(site, files);
   under_misses(site, hot);
