@@ -30,6 +30,13 @@ bool is_cell(const Node& node) {
   return node.tag == Tag::cell || node.tag == Tag::header_cell;
 }
 
+// Apps put a badge beside a label, or a new price beside the old, and leave the space between to CSS.
+bool are_set_apart(const Node& first, const Node& second) {
+  if (first.tag == Tag::text || second.tag == Tag::text || second.size == 1) return false;
+  const std::string_view start = second.descendants().front().text;
+  return first.attribute("class") != second.attribute("class") && start.find_first_of(".,:;!?%)'") != 0;
+}
+
 // Highlighters name it on the block or on the element within.
 std::string_view language_of(const Node& pre) {
   const auto is_name = [](char c) {
@@ -120,7 +127,12 @@ class Body {
   }
 
   void children(const Node& node) {
-    node.each_child([this](const Node& child) { write(child); });
+    const Node* before = nullptr;
+    node.each_child([&](const Node& child) {
+      if (before != nullptr && are_set_apart(*before, child)) out_.end_word();
+      write(child);
+      before = &child;
+    });
   }
 
   void between(Gap gap, const Node& node) {
@@ -165,7 +177,7 @@ class Body {
   }
 
   void add_verbatim(const Node& node, std::string& text) const {
-    if (!content_.includes(node)) return;
+    if (!content_.includes(node) || node.tag == Tag::spaced) return;  // such as a button that copies the code
     if (node.tag == Tag::text) text += node.text;
     const auto end_line = [&] {
       if ((node.tag == Tag::block || node.tag == Tag::item || node.tag == Tag::row) && !text.ends_with('\n'))

@@ -152,7 +152,8 @@ class Tree::Builder {
   std::size_t taken_ = 0;
 };
 
-Tree::Tree(std::string_view html) : nodes_(1) {
+Tree::Tree(std::string_view html) : memory_(2 * html.size() + 1), nodes_(1) {
+  nodes_.reserve(html.size() / 16);  // enough for most pages, so that they are never copied
   const std::string valid = valid_text(html);
   html = valid;
   Builder builder(*this);

@@ -62,6 +62,10 @@ void Writer::gap(Gap gap) {
   if (!at_marker) gap_ = std::max(gap_, on_one_line() ? Gap::space : gap);
 }
 
+void Writer::end_word() {
+  if (out_.size() >= 2 && std::all_of(out_.end() - 2, out_.end(), is_alphanumeric)) gap(Gap::space);
+}
+
 void Writer::start_line() {
   for (Container& container : containers_)
     out_ += std::exchange(container.begun, true) ? container.indent : container.marker;
@@ -116,8 +120,9 @@ bool Writer::needs_escape(std::string_view rest) const {
     case '~':
     case '[':
     case ']':
-    case '<':
       return true;
+    case '<':
+      return !rest.starts_with("< ");
     case '_':
       return line.empty() || !is_alphanumeric(line.back()) || rest.size() == 1 || !is_alphanumeric(rest[1]);
     case '&':

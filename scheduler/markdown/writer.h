@@ -19,6 +19,8 @@ class Writer {
   void image(std::string_view description, std::string_view url);
   // The widest of the gaps between two pieces of text is the one written.
   void gap(Gap gap);
+  // A space, unless the last text ends in a sign or a single letter, which may belong to what follows.
+  void end_word();
 
   // Each begin needs its end.
   void begin(Style style) { ++wanted_.at(static_cast<std::size_t>(style)); }
