@@ -1,9 +1,12 @@
 #include "http/response_head.h"
 
 #include <boost/beast/http/status.hpp>
-#include <fmt/chrono.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <ctime>
+
+#include "scheduler/serve/negotiation.h"
 
 namespace prerenderd::http {
 namespace {
@@ -13,7 +16,7 @@ const std::string& date_line() {
   thread_local std::string line;
   if (const std::time_t now = std::time(nullptr); now != second) {
     second = now;
-    line = fmt::format("Date: {:%a, %d %b %Y %H:%M:%S} GMT\r\n", fmt::gmtime(now));
+    line = "Date: " + http_date(WallTime(std::chrono::seconds(now))) + "\r\n";
   }
   return line;
 }
@@ -25,13 +28,15 @@ char printable(char c) {
 }  // namespace
 
 void append_header(std::string& head, std::string_view name, std::string_view value) {
+  const std::size_t start = head.size();
+  head.append(name).append(": ").append(value);
+  const std::span<char> line = std::span(head).subspan(start);
+  std::ranges::transform(line, line.begin(), printable);
   bool starts_word = true;
-  for (const char c : name) {
-    head += starts_word && c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : printable(c);
+  for (char& c : line.first(name.size())) {
+    if (starts_word && c >= 'a' && c <= 'z') c = static_cast<char>(c - 'a' + 'A');
     starts_word = c == '-';
   }
-  head += ": ";
-  for (const char c : value) head += printable(c);
   head += "\r\n";
 }
 

@@ -96,7 +96,8 @@ TEST_CASE("words that only CSS sets apart get a space", "[markdown]") {
   CHECK(body_of("<span class=verb>get</span><span class=path>/p</span>") == "get /p");
   CHECK(body_of("<span class=a>$</span><span class=b>12</span><span class=c>.99</span>") == "$12.99");
   CHECK(body_of("<span>un</span><span>split</span>") == "unsplit");
-  CHECK(body_of("<pre><span class=a>ab</span><span class=b>cd</span><button>Copy</button></pre>") == "```\nabcd\n```");
+  CHECK(body_of("<pre><span class=a>ab</span><span class=b>cd</span><button>Copy</button></pre>") ==
+        "```\nabcd\n```");
 }
 
 TEST_CASE("the page's text stays text", "[markdown]") {
