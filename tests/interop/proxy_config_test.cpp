@@ -109,7 +109,10 @@ void check_with_daemon(const std::string& name) {
   // Some proxies learn from a health check that the daemon is down.
   REQUIRE(daemon.stop() == 0);
   CHECK(eventually([&] { return front.seen("/down?a=%26") == "200  shell"; }));
-  CHECK(front.site.requests("/down").at(0).target == "/down?a=%26");
+  const Origin::Request fallback = front.site.requests("/down").at(0);
+  CHECK(fallback.target == "/down?a=%26");
+  // Traefik sets headers before it picks the service.
+  CHECK(http::header(fallback.headers, "x-prerender-token") == (name == "traefik" ? kToken : ""));
 }
 
 // A recorder stands where the daemon would.
