@@ -22,7 +22,8 @@ constexpr std::size_t kMaxNesting = 10;
 constexpr std::size_t kSpannedColumns = 32;
 
 std::size_t number(std::string_view text, std::size_t otherwise) {
-  std::from_chars(text.data(), text.data() + std::min<std::size_t>(text.size(), 8), otherwise);
+  text = text.substr(0, 8);  // Markdown numbers no list item with more than nine digits
+  std::from_chars(text.data(), text.data() + text.size(), otherwise);
   return otherwise;
 }
 

@@ -53,12 +53,18 @@ std::string_view view(const xmlChar* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
 
-// Where the first tag with too many attributes starts, or else the end.
-std::size_t readable_part(std::string_view html) {
+// Where the first tag with too many attributes starts, or else the end. libxml2 finds tags even within
+// <noscript> and its like, so those are searched too, and end the part if they nest further.
+std::size_t readable_part(std::string_view html, int levels = 3) {
+  if (levels == 0) return 0;
   std::size_t end = html.size();
   const auto check = [&](const HtmlTag& tag) {
-    if (tag.attributes.size() > kMaxAttributes)
-      end = std::min(end, html.rfind('<', tag.attributes[0].name.data() - html.data()));
+    const bool holds_tags = !tag.content.empty() && tag.name != "script" && tag.name != "style";
+    const char* within = nullptr;
+    if (holds_tags && readable_part(tag.content, levels - 1) < tag.content.size())
+      within = tag.content.data();
+    if (tag.attributes.size() > kMaxAttributes) within = tag.attributes[0].name.data();
+    if (within != nullptr) end = std::min(end, html.rfind('<', within - html.data() - 1));
   };
   scan_html(html, check, [](std::string_view, bool) {});
   return end;

@@ -1,5 +1,7 @@
 #include "scheduler/markdown/markdown.h"
 
+#include <fmt/format.h>
+
 #include <random>
 
 #include "scheduler/base/text.h"
@@ -122,6 +124,7 @@ TEST_CASE("no page makes Markdown lose its end or outgrow it", "[markdown]") {
   for (const std::string& start :
        {repeated("<div>", 50'000) + repeated("</x>", 50'000), "<main>a" + repeated("<blockquote>a", 20'000),
         repeated("<ul><li>a", 20'000), repeated("<table><tr><td>", 20'000), "<p" + attributes + ">",
+        "<noscript><p" + attributes + "></noscript>", repeated("<iframe>", 20'000) + "</iframe>",
         "<base href=/" + std::string(8000, 'a') + "/>" + repeated("<a href=b>c</a>", 10'000),
         "<table>" + repeated("<tr><td colspan=99999 rowspan=99999>a", 5000) + "</table>"}) {
     CAPTURE(start.substr(0, 40));
