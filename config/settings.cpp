@@ -1,9 +1,12 @@
 #include "config/settings.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <fstream>
 #include <thread>
 
 #include "config/table.h"
@@ -23,7 +26,36 @@ std::string default_state_dir() {
   return variable("HOME") + "/.local/state/prerenderd";
 }
 
+// In cores. Version 2 of cgroups has both numbers in one file, and version 1 in two.
+double quota_of(const std::filesystem::path& group) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : INFINITY;
+}
+
 }  // namespace
+
+double usable_cores(const std::filesystem::path& membership, const std::filesystem::path& cgroups) {
+  cpu_set_t allowed;
+  double cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                     ? CPU_COUNT(&allowed)
+                     : static_cast<int>(std::thread::hardware_concurrency());
+  const Pattern entry("^[0-9]+:(|(?:[^:]*,)?cpu(?:,[^:]*)?):/(.*)$");
+  std::ifstream lines(membership);
+  for (std::string line; std::getline(lines, line);) {
+    const auto parts = entry.captures(line);
+    if (!parts) continue;
+    auto group = parts->at(1).empty() ? cgroups : cgroups / "cpu";
+    cores = std::min(cores, quota_of(group));
+    for (const auto& name : std::filesystem::path(parts->at(2)))
+      cores = std::min(cores, quota_of(group /= name));
+  }
+  return cores;
+}
 
 Settings default_settings() {
   Settings settings;
@@ -31,7 +63,7 @@ Settings default_settings() {
     if (!entry.fallback.empty()) entry.kind.assign(settings, Value{.text = entry.fallback});
   }
   settings.state_dir = default_state_dir();
-  settings.render.concurrency = std::clamp(2 * static_cast<int>(std::thread::hardware_concurrency()), 4, 16);
+  settings.render.concurrency = std::clamp(static_cast<int>(std::ceil(4 * usable_cores())), 2, 16);
   return settings;
 }
 
@@ -74,6 +106,15 @@ Headers Settings::origin_headers(std::string_view url) const {
   Headers headers{{"x-prerender", "1"}};
   if (!secret.empty()) headers.emplace_back(secret_header, secret.reveal());
   return headers;
+}
+
+std::string Settings::languages() const {
+  const auto dash = language.find('-');
+  return dash == std::string::npos ? language : language + "," + language.substr(0, dash);
+}
+
+std::string Settings::accept_language() const {
+  return languages() == language ? language : languages() + ";q=0.9";
 }
 
 }  // namespace prerenderd::config

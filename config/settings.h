@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <set>
 #include <string>
 #include <string_view>
@@ -71,6 +72,8 @@ struct Settings {
   std::vector<std::string> api_origins;  // site.api_origins
   std::string secret_header;             // site.secret_header, in lower case
   Secret secret;                         // site.secret
+  std::string language;                  // site.language
+  std::string timezone;                  // site.timezone
 
   struct {
     std::vector<std::string> urls;
@@ -102,6 +105,7 @@ struct Settings {
     Duration quiet{};
     std::vector<std::string> block;  // of image, media, font, tracker
     Bytes asset_cache;
+    Bytes memory;
     struct {
       int renders = 0;
       Duration age{};
@@ -181,7 +185,16 @@ struct Settings {
   std::set<std::string> sitemap_origins() const;
   // The loop guard and the secret header for a normalised URL on site.origins; for any other, none.
   Headers origin_headers(std::string_view url) const;
+  // site.language and its parent language, as navigator.languages lists them: "de-CH,de".
+  std::string languages() const;
+  // The Accept-Language header that renders send, for probes to send too: "de-CH,de;q=0.9".
+  std::string accept_language() const;
 };
+
+// The cores that this process may use: those it may run on, or fewer if a cgroup above it has a CPU quota.
+// The arguments are where the kernel shows those.
+double usable_cores(const std::filesystem::path& membership = "/proc/self/cgroup",
+                    const std::filesystem::path& cgroups = "/sys/fs/cgroup");
 
 // Every default, with no origin.
 Settings default_settings();

@@ -34,6 +34,13 @@ Kind header_name(const Field<std::string>& field) {
   });
 }
 
+Kind spelled(const Field<std::string>& field, const std::string& accepts, const std::string& expression) {
+  return kind<std::string>(field, accepts, [accepts, expression](const Value& value) {
+    if (!Pattern(expression).matches(value.as_string())) throw Unfit("must be a " + accepts);
+    return value.as_string();
+  });
+}
+
 // clang-format off
 std::vector<Entry> entries() {
   using enum OnReload;
@@ -54,6 +61,8 @@ std::vector<Entry> entries() {
     {"site.api_origins", "", list<std::string>(AT(api_origins), "origins", &Value::as_origin), restart, "Further origins that may be probed."},
     {"site.secret", "", secret(AT(secret)), applied, "Sent with every request to `site.origins`, for example to pass a firewall."},
     {"site.secret_header", "X-Prerenderd-Secret", header_name(AT(secret_header)), applied, "The header that carries `site.secret`."},
+    {"site.language", "en-US", spelled(AT(language), "language tag", "^[a-z]{2,3}(-[A-Za-z0-9]{2,8})*$"), applied, "The browser's language, and the `Accept-Language` of renders and probes."},
+    {"site.timezone", "UTC", spelled(AT(timezone), "time zone name", "^[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9_+-]+)*$"), applied, "The browser's time zone, such as `Europe/Berlin`."},
 
     {"sitemap.urls", "", list<std::string>(AT(sitemap.urls), "URLs", &Value::as_url), applied, "By default those in `robots.txt`, else `/sitemap.xml`."},
     {"sitemap.interval", "15m", duration(AT(sitemap.interval), "0s", "365d"), applied, "Shortest time between routine walks. With `0s`, only the first walk and requested ones run."},
@@ -69,7 +78,7 @@ std::vector<Entry> entries() {
     {"render.devices", "desktop", choices<Device>(AT(render.devices), {kDeviceNames.begin(), kDeviceNames.end()}), restart, "Each target keeps one snapshot per device."},
     {"render.interval", "24h", duration(AT(render.interval), "1s", "3650d"), applied, "Routine re-render of a page without working probes."},
     {"render.verified_interval", "7d", duration(AT(render.verified_interval), "1s", "3650d"), applied, "Routine re-render of a page whose inputs are all probed. Never shorter than its routine interval."},
-    {"render.concurrency", "", integer(AT(render.concurrency), 1, 1024), applied, "Renders at once on this node. By default two per core, from 4 to 16."},
+    {"render.concurrency", "", integer(AT(render.concurrency), 1, 1024), applied, "Renders at once on this node. By default four per core, from 2 to 16. A cgroup's CPU quota counts as the cores."},
     {"render.timeout", "20s", duration(AT(render.timeout), "100ms", "10m"), applied, "Longest render of one page on one device."},
     {"render.lease", "2m", duration(AT(render.lease), "100ms", "24h"), applied, "How long a renderer may hold a target without renewing."},
     {"render.warm_rate", "1", number(AT(render.warm_rate), "0", "1000000"), applied, "Never-rendered targets a second that this node may hand out early when idle. `0` is off."},
@@ -77,9 +86,10 @@ std::vector<Entry> entries() {
     {"render.hold", "6h", duration(AT(render.hold), "0s", "365d"), applied, "Longest time that a result is held before it is believed."},
     {"render.browser", "", text(AT(render.browser), "path"), restart, "The Chromium or Chrome program. By default the first found on `PATH`."},
     {"render.sandbox", "true", flag(AT(render.sandbox)), restart, "Keeps Chromium's sandbox, which it never has as root."},
-    {"render.quiet", "100ms", duration(AT(render.quiet), "10ms", "1m"), applied, "How long network and DOM must be still for a page to be ready."},
+    {"render.quiet", "0s", duration(AT(render.quiet), "0s", "1m"), applied, "Real time for which a finished page must also be still. For pages that wait on something the daemon cannot see."},
     {"render.block", "image,media,font,tracker", choices<std::string>(AT(render.block), {"image", "media", "font", "tracker"}), applied, "What pages may not load."},
     {"render.asset_cache", "64MiB", bytes(AT(render.asset_cache), "0B", "16GiB"), restart, "Scripts and styles kept between renders."},
+    {"render.memory", "1GiB", bytes(AT(render.memory), "64MiB", "1024GiB"), applied, "A page whose process uses more than this fails."},
     {"render.recycle.renders", "1000", integer(AT(render.recycle.renders), 1, 100'000'000), applied, "Replace the browser after this many renders."},
     {"render.recycle.age", "1h", duration(AT(render.recycle.age), "100ms", "365d"), applied, "Replace the browser at this age."},
     {"render.recycle.memory", "2GiB", bytes(AT(render.recycle.memory), "1MiB", "1024GiB"), applied, "Replace the browser when its processes use this much."},

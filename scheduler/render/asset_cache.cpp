@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "scheduler/base/headers.h"
@@ -85,15 +86,24 @@ std::optional<Reuse> reuse_of(std::string_view url, bool own, const Headers& res
   return reuse;
 }
 
+Headers with_lifetime(Headers response, Duration fresh_for) {
+  static const std::set<std::string_view> kAboutCaching{"age",     "cache-control", "date",   "etag",
+                                                        "expires", "last-modified", "pragma", "vary"};
+  std::erase_if(response, [](const auto& header) { return kAboutCaching.contains(header.first); });
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(fresh_for).count();
+  response.emplace_back("cache-control", seconds > 0 ? "max-age=" + std::to_string(seconds) : "no-store");
+  return response;
+}
+
 AssetCache::Found AssetCache::find(const std::string& key, Instant now) {
   const Entry* entry = entries_.use(key);
   if (entry == nullptr) return {};
-  return {.asset = entry->asset, .fresh = now < entry->asked + entry->asset->reuse.fresh_for};
+  const auto age = std::chrono::ceil<Duration>(now - entry->asked);
+  return {.asset = entry->asset, .fresh_for = std::max(entry->asset->reuse.fresh_for - age, Duration())};
 }
 
 void AssetCache::put(const std::string& key, std::shared_ptr<const Asset> asset, Instant asked) {
-  const std::size_t bytes = asset->reply.size() + (asset->seen ? asset->seen->response_body.size() : 0) +
-                            2 * key.size() + kEntryOverhead;
+  const std::size_t bytes = asset->body.size() + 2 * key.size() + kEntryOverhead;
   entries_.put(key, {.asset = std::move(asset), .asked = asked}, bytes);
 }
 

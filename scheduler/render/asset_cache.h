@@ -27,10 +27,14 @@ std::optional<Reuse> reuse_of(std::string_view url, bool own, const Headers& res
 // say that it is immutable.
 bool is_unversioned(std::string_view url, const Headers& response = {});
 
+// An asset's headers for the browser, whose own cache then keeps it, and its compiled code, for exactly as
+// long as it is fresh here.
+Headers with_lifetime(Headers response, Duration fresh_for);
+
 struct Asset {
-  std::string reply;  // the whole answer, in the form the browser takes it
+  Headers headers;
+  std::string body;  // in the form the browser takes it
   Reuse reuse;
-  std::optional<SeenRequest> seen;  // its answer alone, if it is a source of the pages that load it
 };
 
 // Scripts and style sheets, the only state that renders share. The least recently used go first.
@@ -38,7 +42,7 @@ class AssetCache {
  public:
   struct Found {
     std::shared_ptr<const Asset> asset;
-    bool fresh = false;
+    Duration fresh_for{};  // zero once the origin must be asked
   };
 
   explicit AssetCache(std::size_t max_bytes) : entries_(max_bytes), enabled_(max_bytes > 0) {}

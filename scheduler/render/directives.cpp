@@ -17,8 +17,7 @@ void erase_header(Headers& headers, std::string_view name) {
 std::optional<int> declared_status(std::string_view text) {
   int status = 0;
   if (std::from_chars(text.begin(), text.end(), status).ptr != text.end()) return std::nullopt;
-  const bool storable = status == 200 || is_redirect(status) || (status >= 400 && status <= 599);
-  return storable ? std::optional(status) : std::nullopt;
+  return status >= 200 && status <= 599 ? std::optional(status) : std::nullopt;
 }
 
 }  // namespace
@@ -52,11 +51,10 @@ void apply_directives(Capture& capture, const Directives& directives, std::strin
   }
   capture.headers.insert(capture.headers.end(), declared.begin(), declared.end());
 
-  const int status = declared_status(directives.status).value_or(capture.status);
-  if (!is_redirect(status)) {
-    capture.status = status;
-  } else if (auto redirect =
-                 redirect_capture(status, capture.headers, url, header_value(declared, "location"))) {
+  capture.status = declared_status(directives.status).value_or(capture.status);
+  if (auto redirect = is_redirect(capture.status) ? redirect_capture(capture.status, capture.headers, url,
+                                                                     header_value(declared, "location"))
+                                                  : std::nullopt) {
     capture = std::move(*redirect);
     return;
   }

@@ -19,7 +19,7 @@ enum class DocumentKind {
 };
 DocumentKind kind_of_document(int status, const Headers& headers);
 
-// The contents of a page's `prerender-status-code` and `prerender-header` meta tags.
+// The contents of a page's meta tags for its status and headers, in Prerender's spelling or Rendertron's.
 struct Directives {
   std::string status;
   std::vector<std::string> headers;

@@ -23,6 +23,10 @@ void record_seen(Render& render, SeenRequest request);
 // sorted into Render::seen and Render::failed before the end. `id` is the browser's name for the request.
 class Recording {
  public:
+  Recording() = default;
+  Recording(Recording&&) = default;
+  Recording& operator=(Recording&&) = default;
+
   void announce(const std::string& id, SeenRequest request);
   // False if its answer need not be read, since the same request has one, or a limit is reached.
   bool send(const std::string& id, SeenRequest request);

@@ -21,7 +21,7 @@ bool is_gone(int status, bool json) {
 }  // namespace
 
 void Traffic::begin(const std::string& id, Request request, std::size_t identity) {
-  if (pending_.size() >= kMaxTracked) return;
+  if (pending_.size() >= kMaxTracked || ignored_.contains(id)) return;
   if (times_asked_.size() >= kMaxTracked) times_asked_.clear();
   request.repeated = ++times_asked_[identity] > kAsksBeforePoll;
   const auto endpoint = std::hash<std::string>()("endpoint " + for_reason(request.url));
@@ -49,27 +49,31 @@ void Traffic::end(const std::string& id, Instant now) {
 }
 
 void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
-  if (const auto found = pending_.find(id); found != pending_.end() && !withheld_.contains(id)) {
+  if (const auto found = pending_.find(id); found != pending_.end()) {
     note_failure(found->second, fmt::format("failed ({})", why), 0);
   }
   end(id, now);
 }
 
-void Traffic::withhold(const std::string& id) {
-  if (withheld_.size() < kMaxTracked) withheld_.insert(id);
+void Traffic::ignore(const std::string& id) {
+  pending_.erase(id);
+  if (ignored_.size() < kMaxTracked) ignored_.insert(id);
 }
 
-void Traffic::open_channel(Instant now) {
-  if (!std::exchange(has_channel_, true)) last_activity_ = now;
+void Traffic::withhold(const std::string& id, Instant now) {
+  ignore(id);
+  withheld_any_ = true;
+  last_activity_ = now;
 }
 
 void Traffic::note_activity(const Request& request, Instant now) {
+  if (request.kind == Kind::framed) return;
   if (!request.repeated) last_activity_ = now;
   if (!request.familiar) last_news_ = now;
 }
 
 void Traffic::note_failure(const Request& request, std::string_view why, int status, bool json) {
-  if (request.kind == Kind::style) return;
+  if (request.kind != Kind::data && request.kind != Kind::script) return;
   Failure failure{.what = fmt::format("{} {}", for_reason(request.url), why),
                   .own = request.own,
                   .passing = status == 0 || status == 429 || status >= 500,

@@ -14,7 +14,12 @@ namespace prerenderd {
 // The requests of one page that can still change what it shows.
 class Traffic {
  public:
-  enum class Kind { data, script, style };
+  enum class Kind {
+    data,
+    script,
+    decoration,  // a style sheet, a picture or a font, whose failure does no harm
+    framed,      // any request of a frame, which may be checking a session for the page
+  };
   struct Request {
     Kind kind = Kind::data;
     std::string url;
@@ -37,16 +42,15 @@ class Traffic {
   void answer(const std::string& id, int status, Instant now, bool json = false);
   void end(const std::string& id, Instant now);
   void fail(const std::string& id, std::string_view why, Instant now);
+  // It is not waited for, whether it has begun or not.
+  void ignore(const std::string& id);
   // The render itself made it fail, which is no fault of the page.
-  void withhold(const std::string& id);
-  // A WebSocket, event stream or worker: it has no end to wait for, but may yet bring content.
-  void open_channel(Instant now);
+  void withhold(const std::string& id, Instant now);
 
   const std::unordered_map<std::string, Request>& pending() const { return pending_; }
   Instant last_activity() const { return last_activity_; }
   // The same, without familiar requests.
   Instant last_news() const { return last_news_; }
-  bool has_channel() const { return has_channel_; }
   bool got_data() const { return got_data_; }
   // The gravest failure of a script or data request.
   const std::optional<Failure>& failure() const { return failure_; }
@@ -54,7 +58,7 @@ class Traffic {
   const std::string& gone() const { return gone_; }
   // The first failure that makes such an answer doubtful, or "".
   const std::string& outage() const { return outage_; }
-  bool withheld_any() const { return !withheld_.empty(); }
+  bool withheld_any() const { return withheld_any_; }
 
  private:
   void note_activity(const Request& request, Instant now);
@@ -64,12 +68,12 @@ class Traffic {
   std::unordered_map<std::size_t, int> times_asked_;
   Instant last_activity_;
   Instant last_news_;
-  bool has_channel_ = false;
   bool got_data_ = false;
   std::optional<Failure> failure_;
   std::string gone_;
   std::string outage_;
-  std::unordered_set<std::string> withheld_;
+  std::unordered_set<std::string> ignored_;
+  bool withheld_any_ = false;
 };
 
 // A URL as it may appear in a reason: without its query, which can hold a key, and short.

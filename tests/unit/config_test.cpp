@@ -129,6 +129,26 @@ TEST_CASE("the secret header goes to the site's own origins alone", "[config]") 
   CHECK(settings.origin_headers("https://shop.example.evil.example/").empty());
 }
 
+TEST_CASE("the site's language gives an Accept-Language header", "[config]") {
+  CHECK(load(kSite).settings.accept_language() == "en-US,en;q=0.9");
+  CHECK(load(kSite + "language = 'de'").settings.accept_language() == "de");
+  CHECK(load(kSite + "language = 'de, en'\ntimezone = '+1'").errors.size() == 2);
+}
+
+TEST_CASE("the tightest CPU quota above the process counts as its cores", "[config]") {
+  const test::Scratch root;
+  const auto cores = [&](const std::string& membership) {
+    return config::usable_cores(root.write("membership", membership), root.path());
+  };
+  root.write("pod/cpu.max", "50000 100000\n");
+  root.write("pod/daemon/cpu.max", "max 100000\n");
+  root.write("cpu/old/cpu.cfs_quota_us", "25000\n");
+  root.write("cpu/old/cpu.cfs_period_us", "100000\n");
+  CHECK(cores("0::/pod/daemon\n") == 0.5);
+  CHECK(cores("3:cpuset:/pod\n2:cpu,cpuacct:/old\n") == 0.25);
+  CHECK(cores("0::/free\n") >= 1);
+}
+
 TEST_CASE("a reload keeps what only a restart can change", "[config]") {
   config::Settings fresh =
       load(kSite, {.overrides = {"serve.listen=127.0.0.1:1", "probe.rate_per_second=3"}}).settings;

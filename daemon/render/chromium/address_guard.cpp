@@ -59,12 +59,13 @@ std::size_t number_at(const std::string& bytes, std::size_t index) {
   return static_cast<unsigned char>(bytes.at(index));
 }
 
-Task<> relay(std::shared_ptr<Tunnel> tunnel, bool outward) {
+Task<> relay(std::shared_ptr<Tunnel> tunnel, bool outward, std::shared_ptr<const bool> is_open) {
   tcp::socket& from = outward ? tunnel->browser : tunnel->server;
   tcp::socket& to = outward ? tunnel->server : tunnel->browser;
   std::vector<char> chunk(outward ? 8UL << 10 : 64UL << 10);
   for (error_code error; !error;) {
     const auto count = co_await from.async_read_some(asio::buffer(chunk), into(error));
+    if (!*is_open) tunnel->close();
     if (!error) co_await asio::async_write(to, asio::buffer(chunk, count), into(error));
   }
   // A server may stop reading before it has sent all of its answer.
@@ -92,7 +93,7 @@ class AddressGuard::Proxy {
       error_code error;
       auto socket = co_await self->listener.async_accept(into(error));
       if (error || !self->listener.is_open()) break;
-      if (self->tunnels_.size() >= kMaxTunnels) continue;
+      if (!*self->is_open || self->tunnels_.size() >= kMaxTunnels) continue;
       const auto tunnel = std::make_shared<Tunnel>(std::move(socket));
       self->tunnels_.insert(tunnel);
       self->tasks_.spawn("browser connection", serve(self, tunnel));
@@ -100,12 +101,12 @@ class AddressGuard::Proxy {
     self->listener.close();
   }
 
-  void close() {
-    listener.close();
+  void cut() {
     for (const auto& tunnel : tunnels_) tunnel->close();
   }
 
   tcp::acceptor listener;
+  std::shared_ptr<bool> is_open = std::make_shared<bool>(false);
   std::string origin_error;
   std::string refused_endpoint;
 
@@ -113,8 +114,8 @@ class AddressGuard::Proxy {
   static Task<> serve(std::shared_ptr<Proxy> self, std::shared_ptr<Tunnel> tunnel) {
     try {
       if (co_await self->open(tunnel)) {
-        self->tasks_.spawn("browser connection", relay(tunnel, true));
-        co_await relay(tunnel, false);
+        self->tasks_.spawn("browser connection", relay(tunnel, true, self->is_open));
+        co_await relay(tunnel, false, self->is_open);
       }
     } catch (const boost::system::system_error& failure) {
       spdlog::trace("a browser connection ended early: {}", failure.what());
@@ -181,7 +182,19 @@ AddressGuard::AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, std
 }
 
 AddressGuard::~AddressGuard() {
-  proxy_->close();
+  proxy_->listener.close();
+  proxy_->cut();
+}
+
+void AddressGuard::open() {
+  *proxy_->is_open = true;
+  proxy_->origin_error.clear();
+  proxy_->refused_endpoint.clear();
+}
+
+void AddressGuard::shut(bool cut) {
+  *proxy_->is_open = false;
+  if (cut) proxy_->cut();
 }
 
 std::string AddressGuard::proxy() const {

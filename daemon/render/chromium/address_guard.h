@@ -10,7 +10,7 @@
 
 namespace prerenderd::chromium {
 
-// One render's only way to the network: a SOCKS5 proxy on loopback that connects to the configured origins
+// One tab's only way to the network: a SOCKS5 proxy on loopback that connects to the configured origins
 // and to public addresses. It looks names up itself and connects to the very address it checked, so no
 // kind of request, redirect or changing DNS answer gets round it. Destroying it cuts every connection.
 class AddressGuard {
@@ -18,6 +18,11 @@ class AddressGuard {
   AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, std::vector<std::string> origins,
                metrics::Counter& refused);
   ~AddressGuard();
+
+  // It carries bytes only between open() and shut(). A connection that stays silent meanwhile is kept for the
+  // next visit, unless `cut`.
+  void open();
+  void shut(bool cut);
 
   // As Chromium's proxy setting.
   std::string proxy() const;

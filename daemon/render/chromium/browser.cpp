@@ -13,7 +13,8 @@ constexpr Duration kStartWithin = 30s;
 // Pages run in other processes, so no page can keep the browser from answering this long.
 constexpr Duration kHungAfter = 8s;
 constexpr Duration kLeaveWithin = 2s;
-constexpr Duration kWeighEvery = 2s;
+// A page can allocate about 100 MB in this time.
+constexpr Duration kWeighEvery = 250ms;
 
 }  // namespace
 
@@ -61,23 +62,48 @@ Task<> Browser::supervise() {
   const auto product = version.result.value("product", "/0");
   major_version_ = std::to_string(std::strtol(product.substr(product.find('/') + 1).c_str(), nullptr, 10));
   spdlog::debug("started {}", product);
+  watch_shared_workers();
   changed_.notify();
 
   const auto& limits = settings_->render.recycle;
   const auto too_old = limits.age > Duration() ? born + limits.age : Clock::time_point::max();
   auto next_weighing = born;
-  // It wakes when a render ends, so an idle browser costs nothing here.
+  // It wakes when a render begins or ends, so an idle browser costs nothing here.
   while (!devtools_->closed()) {
     const auto seen = changed_.generation();
     if (Clock::now() >= too_old) retire("age");
-    if (!retired_ && limits.memory.count > 0 && in_flight_ < renders_ && Clock::now() >= next_weighing) {
-      const auto bytes = co_await pool_.run([this] { return process_->memory_bytes(); });
-      if (bytes > limits.memory.count) retire("memory");
+    if (Clock::now() >= next_weighing) {
+      co_await weigh();
       next_weighing = Clock::now() + kWeighEvery;
     }
     if (retired_ && in_flight_ == 0) co_return close();
-    co_await changed_.wait(seen, retired_ ? Clock::time_point::max() : too_old);
+    const auto idle_until = retired_ ? Clock::time_point::max() : too_old;
+    co_await changed_.wait(seen, in_flight_ > 0 ? next_weighing : idle_until);
   }
+}
+
+Task<> Browser::weigh() {
+  const auto& limits = settings_->render;
+  const auto weight = co_await pool_.run([&] { return process_->weigh(limits.memory.count); });
+  for (const pid_t page : weight.heavy_pages) {
+    ++memory_kills_;
+    process_->kill_member(page);
+  }
+  if (weight.bytes > limits.recycle.memory.count) retire("memory");
+}
+
+void Browser::watch_shared_workers() {
+  devtools_->listen("", [this](const std::string& method, const Json& event) {
+    if (method != "Target.targetCreated") return;
+    const auto found = contexts_.find(event.at("targetInfo").value("browserContextId", ""));
+    if (found != contexts_.end()) found->second(event.at("targetInfo").value("targetId", ""));
+  });
+  const Json kinds = Json::array({{{"type", "shared_worker"}}, {{"type", "service_worker"}}});
+  devtools_->send("", "Target.setDiscoverTargets", {{"discover", true}, {"filter", kinds}});
+}
+
+void Browser::on_shared_worker(const std::string& context, std::function<void(const std::string&)> started) {
+  contexts_.insert_or_assign(context, std::move(started));
 }
 
 Task<bool> Browser::started(Clock::time_point deadline) {
@@ -92,7 +118,7 @@ void Browser::close() {
 }
 
 void Browser::begin_render() {
-  ++in_flight_;
+  if (++in_flight_ == 1) changed_.notify();
   if (++renders_ == settings_->render.recycle.renders) retire("renders");
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -35,6 +37,12 @@ class Browser {
   // A call to the browser itself, which answers at once unless it hangs; it is then killed.
   Task<Reply> call(std::string_view method, Json params, Clock::time_point deadline);
 
+  // A shared worker belongs to no page, so only the browser tells of one.
+  void on_shared_worker(const std::string& context, std::function<void(const std::string& id)> started);
+  void forget_context(const std::string& context) { contexts_.erase(context); }
+  // How many pages' processes were ended for passing render.memory.
+  int memory_kills() const { return memory_kills_; }
+
   DevTools& devtools() { return *devtools_; }
   const std::string& major_version() const { return major_version_; }
   // Why it never came up, or "".
@@ -43,7 +51,9 @@ class Browser {
  private:
   void retire(std::string_view reason);
   void kill_as_hung();
+  void watch_shared_workers();
   Task<> supervise();
+  Task<> weigh();
 
   Loop& loop_;
   WorkerPool& pool_;
@@ -55,6 +65,8 @@ class Browser {
   Signal changed_;
   std::string major_version_;
   std::string start_error_;
+  std::map<std::string, std::function<void(const std::string&)>> contexts_;
+  int memory_kills_ = 0;
   int renders_ = 0;
   int in_flight_ = 0;
   bool retired_ = false;

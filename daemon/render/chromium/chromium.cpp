@@ -3,12 +3,14 @@
 #include <filesystem>
 #include <set>
 
-#include "daemon/render/chromium/tab.h"
+#include "daemon/render/chromium/driver.h"
+#include "daemon/render/chromium/tab_pool.h"
 
 namespace prerenderd {
 namespace {
 
 using chromium::Browser;
+using chromium::Tab;
 using SettingsSource = CurrentSettings;
 
 // A browser that cannot start is not tried again for every render.
@@ -27,7 +29,8 @@ class ChromiumRenderer final : public Renderer {
         pool_(loop, 2, kMaxPendingWork),
         resolver_(loop),
         assets_(settings_()->render.asset_cache.count),
-        tasks_(loop) {
+        tasks_(loop),
+        tabs_(tasks_) {
     std::error_code still_in_use;
     std::filesystem::remove_all(profiles_, still_in_use);
   }
@@ -47,6 +50,7 @@ class ChromiumRenderer final : public Renderer {
 
   Task<> close() override {
     closed_ = true;
+    tabs_.stop();
     for (const auto& browser : browsers_) browser->close();
     co_await tasks_.join();
   }
@@ -56,15 +60,14 @@ class ChromiumRenderer final : public Renderer {
                        Render& render) {
     const auto deadline = Clock::now() + settings.render.timeout;
     std::set<std::string> streams;
-    for (int browsers_lost = 0;;) {
+    for (int browsers_lost = 0, tries = 0;; ++tries) {
       chromium::Visit visit{.settings = settings,
                             .request = request,
                             .device = device,
                             .deadline = deadline,
                             .streams = streams};
-      const Ending ending = co_await carry_out(visit);
-      const bool again =
-          ending == Ending::met_stream || (ending == Ending::lost_browser && ++browsers_lost == 1);
+      const Ending ending = co_await carry_out(visit, tries > 0);
+      const bool again = ending == Ending::lost_browser ? ++browsers_lost == 1 : visit.try_again;
       if (!visit.capture && again && !closed_ && Clock::now() < deadline) continue;
 
       visit.add_to(render);
@@ -74,39 +77,40 @@ class ChromiumRenderer final : public Renderer {
     }
   }
 
-  enum class Ending { done, no_browser, lost_browser, met_stream };
+  enum class Ending { done, no_browser, lost_browser };
 
-  Task<Ending> carry_out(chromium::Visit& visit) {
+  Task<Ending> carry_out(chromium::Visit& visit, bool in_new_tab) {
     std::shared_ptr<Browser> browser;
-    std::string context;
+    std::shared_ptr<Tab> tab;
     Ending ending = Ending::done;
     try {
       browser = take_browser();
       if (co_await browser->started(visit.deadline)) {
-        const chromium::AddressGuard guard(loop_, tasks_, resolver_, visit.origins,
-                                           metrics_.browser_blocked("private_address"));
-        chromium::Tab tab(*browser, visit, guard, assets_, metrics_, context);
-        co_await tab.run();
-        if (tab.met_stream()) ending = Ending::met_stream;
+        if (!in_new_tab) tab = co_await tabs_.take(*browser, Tab::purpose_of(visit), visit.deadline);
+        if (!tab) tab = new_tab(browser, visit);
+        co_await chromium::drive(*tab, visit, assets_, metrics_);
       }
       if (!browser->start_error().empty()) throw std::runtime_error(browser->start_error());
       if (browser->devtools().closed()) ending = Ending::lost_browser;
-      visit.fail(RenderFailure::Kind::failed, "the browser was not ready within render.timeout");
+      if (!visit.over()) throw std::runtime_error("the browser was not ready within render.timeout");
     } catch (const std::exception& failure) {
       visit.fail(RenderFailure::Kind::failed, failure.what());
     }
     if (!browser || browser->major_version().empty()) ending = Ending::no_browser;
-    if (browser) tasks_.spawn("closing a page", release(browser, context));
+    if (tab) {
+      if (visit.failure) tab->spoil();
+      const auto& limits = visit.settings.render;
+      tabs_.put_back(std::move(tab), limits.concurrency * limits.devices.size());
+    } else if (browser) {
+      browser->end_render();
+    }
     co_return ending;
   }
 
-  // The call is made even with no context, since its answer shows that the browser does not hang.
-  static Task<> release(std::shared_ptr<Browser> browser, std::string context) {
-    chromium::Json params{{"browserContextId", context}};
-    if (!browser->major_version().empty()) {
-      co_await browser->call("Target.disposeBrowserContext", std::move(params), Clock::time_point::max());
-    }
-    browser->end_render();
+  std::shared_ptr<Tab> new_tab(std::shared_ptr<Browser> browser, const chromium::Visit& visit) {
+    auto guard = std::make_unique<chromium::AddressGuard>(loop_, tasks_, resolver_, visit.origins,
+                                                          metrics_.browser_blocked("private_address"));
+    return std::make_shared<Tab>(std::move(browser), std::move(guard), visit);
   }
 
   std::shared_ptr<Browser> take_browser() {
@@ -114,6 +118,7 @@ class ChromiumRenderer final : public Renderer {
     const bool failed_to_start = current_ && current_->major_version().empty() && !current_->takes_renders();
     const bool holding_off = failed_to_start && Clock::now() < started_at_ + kRestartAfter;
     if (!current_ || (!current_->takes_renders() && !holding_off)) {
+      if (!current_) tasks_.spawn("idle tabs", tabs_.run());
       current_ = std::make_shared<Browser>(loop_, pool_, metrics_, program_,
                                            profiles_ / std::to_string(++started_), settings_());
       started_at_ = Clock::now();
@@ -138,6 +143,7 @@ class ChromiumRenderer final : public Renderer {
   chromium::Resolver resolver_;
   AssetCache assets_;
   TaskGroup tasks_;
+  chromium::TabPool tabs_;
 
   std::set<std::shared_ptr<Browser>> browsers_;  // the current one, and those that are finishing
   std::shared_ptr<Browser> current_;

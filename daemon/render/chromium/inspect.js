@@ -1,17 +1,11 @@
-/**
- * @typedef {object} Inspected What watch() returns, as far as it is needed here.
- * @property {(settled: boolean) => object} activity
- * @property {(element: Element) => Node[]} childrenOf
- * @property {(element: Element) => ShadowRoot | null} shadowOf
- * @property {WeakSet<Node>} served
- */
+/* global declarationsOf */
 
 /**
- * Describes the page for readiness: see PageState in scheduler/render/readiness.h.
- * @param {Inspected} watched
+ * Describes what the page shows: see PageState in scheduler/render/readiness.h.
+ * @param {ReturnType<typeof watchDocument>} watched
  * @param {string} waitFor A selector, or "".
  */
-function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
+function inspect({ childrenOf, shadowOf, served }, waitFor) {
   const ENOUGH_TEXT = 3000;
   // Fewer links than this are a menu; more are what the page is about.
   const MENU_TEXT = 200;
@@ -25,8 +19,8 @@ function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
     '[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i], ' +
     '[class*=shimmer i], [class~=loader], [class~=loading]';
   const LOADING = new RegExp(
-    '^(?:loading|please wait|one moment|just a moment|fetching|chargement|cargando|carregando|caricamento|' +
-      'laden|lädt|wird geladen|ładowanie|laddar|yükleniyor|загрузка|読み込み中|加载中|載入中|로딩 ?중)' +
+    '^(?:loading|please wait|one moment|just a moment|fetching|redirecting|chargement|cargando|carregando|' +
+      'caricamento|laden|lädt|wird geladen|ładowanie|laddar|yükleniyor|загрузка|読み込み中|加载中|載入中|로딩 ?중)' +
       '((?:,? \\p{L}+){0,3})[ .…!]*$',
     'iu',
   );
@@ -98,16 +92,15 @@ function inspect({ activity, childrenOf, shadowOf, served }, waitFor) {
     scriptedText += scriptedLinkText;
   }
   const flag = Reflect.get(window, 'prerenderReady');
-  const status = [...document.querySelectorAll('meta[name=prerender-status-code i]')].pop();
   return {
-    ...activity(loaded && text > 0),
     parsed,
     loaded,
     readyFlag: typeof flag === 'boolean' ? flag : null,
     found: waitFor !== '' && holdsMatch(document),
-    declaresStatus: /^\s*[345]\d\d\s*$/.test(status?.getAttribute('content') ?? ''),
+    declaresStatus: /^[345]\d\d$/.test(declarationsOf(served).status),
     text,
     scriptedText,
+    size: text + (document.body?.textContent?.length ?? 0),
     placeholder,
     apologises,
   };

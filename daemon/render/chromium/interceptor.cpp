@@ -14,8 +14,6 @@ namespace {
 
 using Kind = RenderFailure::Kind;
 
-// A page may reload itself, as one does that first sets a cookie.
-constexpr int kMaxDocumentLoads = 4;
 constexpr std::size_t kMaxAwaited = 1024;
 
 // A failed image makes many pages swap in a "missing" picture, which would then be stored.
@@ -28,18 +26,23 @@ const std::string& blank_image() {
 
 }  // namespace
 
-Interceptor::Interceptor(DevTools& devtools, Visit& visit, AssetCache& assets, metrics::Catalogue& metrics)
-    : devtools_(devtools), visit_(visit), assets_(assets), metrics_(metrics) {}
+Interceptor::Interceptor(Tab& tab, Visit& visit, AssetCache& assets, metrics::Catalogue& metrics)
+    : tab_(tab), devtools_(tab.browser()->devtools()), visit_(visit), assets_(assets), metrics_(metrics) {}
 
 void Interceptor::on_paused(const std::string& session, const Json& event) {
   Hop hop{.session = session, .id = event.at("requestId")};
+  if (visit_.over()) return refuse(hop, "Aborted");
   if (event.contains("responseStatusCode") || event.contains("responseErrorReason")) {
     auto awaited = awaiting_response_.extract(hop.id);
     return awaited ? on_response(std::move(awaited.mapped()), event) : proceed(hop);
   }
   const Json& request = event.at("request");
   auto url = normalize_url(request.at("url").get<std::string>());
-  if (!url) return proceed(hop);
+  if (!url) {
+    // The browser remembers a password in a URL, and nothing makes it forget.
+    tab_.spoil();
+    return proceed(hop);
+  }
   hop.network_id = event.value("networkId", hop.id);
   hop.in_frame = visit_.subframes.contains(event.value("frameId", ""));
   hop.resource = resource_of(event.value("resourceType", ""));
@@ -88,14 +91,14 @@ void Interceptor::on_announced(const Json& event) {
     release_preflights();
   }
   if (data && visit_.request.record_requests && seen.method != "OPTIONS")
-    visit_.recording.announce(id, std::move(seen));
+    visit_.inputs.recording.announce(id, std::move(seen));
 }
 
 bool Interceptor::withhold(const std::string& network_id, const SeenRequest& request) {
   if (!visit_.request.without || request.method == "OPTIONS" || !visit_.request.without(request))
     return false;
-  visit_.traffic.withhold(network_id);
-  visit_.recording.ignore(network_id);
+  visit_.traffic.withhold(network_id, Clock::now());
+  visit_.inputs.recording.ignore(network_id);
   return true;
 }
 
@@ -120,25 +123,30 @@ void Interceptor::forward(Hop hop) {
   Headers added;
   if (visit_.settings.site.has_origin(origin)) added = visit_.settings.origin_headers(seen.url);
 
-  const bool asset = hop.resource == Resource::script || hop.resource == Resource::style;
-  if (asset && assets_.enabled() && seen.method == "GET" &&
+  hop.asset = hop.resource == Resource::script || hop.resource == Resource::style;
+  if (hop.asset && assets_.enabled() && seen.method == "GET" &&
       header_value(seen.request_headers, "authorization").empty()) {
     hop.asset_key = fmt::format("{} {} {}", name_of(visit_.device), asker, seen.url);
     const auto found = assets_.find(hop.asset_key, hop.asked);
-    if (found.fresh) return answer(hop, found.asset->reply);
+    if (found.fresh_for > Duration()) return answer(hop, *found.asset, found.fresh_for);
     if (found.asset && !found.asset->reuse.conditions.empty()) {
       hop.cached = found.asset;
       added.insert(added.end(), hop.cached->reuse.conditions.begin(), hop.cached->reuse.conditions.end());
     }
   }
+  // The browser's HTTP cache cannot be turned off, and emptying it also drops the compiled scripts. This
+  // header passes it by. Unlike Cache-Control, it means nothing to most CDNs.
+  if (tab_.asked_before(seen.url)) added.emplace_back("pragma", "no-cache");
 
   // A frame shows nothing in the snapshot, but one of the site's own may hand its data to the page.
   const bool data = hop.resource == Resource::data && seen.method != "OPTIONS" && (hop.own || !hop.in_frame);
   hop.source = visit_.request.record_requests &&
                (data || (seen.script && hop.own && is_unversioned(seen.url))) &&
-               visit_.recording.send(hop.network_id, seen);
-  const bool wanted =
-      hop.main_document || hop.source || (!hop.asset_key.empty() && awaiting_response_.size() < kMaxAwaited);
+               visit_.inputs.recording.send(hop.network_id, seen);
+  const bool room = awaiting_response_.size() < kMaxAwaited;
+  // The browser would keep it on the origin's terms.
+  if (hop.asset && !room) tab_.spoil();
+  const bool wanted = hop.main_document || hop.source || (hop.asset && room);
 
   Json params{{"requestId", hop.id}, {"interceptResponse", wanted}};
   if (!added.empty()) {
@@ -153,21 +161,12 @@ void Interceptor::forward(Hop hop) {
 }
 
 bool Interceptor::admit_document(const Hop& hop, const Json& request) {
-  const bool first = document_loads_++ == 0;
-  if (first) return true;
-  if (hop.seen.method != "GET") {
-    visit_.fail(Kind::rejected, "the page submits a form as it loads");
-  } else if (!same_target(visit_.settings.site, visit_.request.url, hop.seen.url)) {
-    visit_.leave_for(request.value("url", "") + request.value("urlFragment", ""));
-  } else if (document_loads_ > kMaxDocumentLoads) {
-    visit_.fail(Kind::rejected, "the page keeps reloading or redirecting to itself");
+  if (visit_.loads > 0 && !std::exchange(redirected_, false)) {
+    if (hop.seen.method != "GET") visit_.fail(Kind::rejected, "the page submits a form as it loads");
+    auto departure = visit_.departure_for(request.value("url", "") + request.value("urlFragment", ""));
+    if (!departure || !visit_.redirect(std::move(*departure), false)) return false;
   }
-  // What a second load shows depends on what the first one left behind, which no probe can repeat.
-  if (visit_.over()) return false;
-  visit_.recording = {};
-  visit_.recording.miss("a second load of the page");
-  visit_.document.reset();
-  visit_.traffic = Traffic(Clock::now());
+  visit_.begin_load();
   return true;
 }
 
@@ -188,14 +187,14 @@ void Interceptor::on_response(Hop hop, const Json& event) {
   hop.seen.response_headers = headers_of(event.value("responseHeaders", Json::array()));
   if (hop.seen.status == 0) return proceed(hop);
   if (hop.main_document) return on_document(std::move(hop));
-  if (hop.source) visit_.recording.answer(hop.network_id, hop.seen.status, hop.seen.response_headers);
-  if (hop.resource != Resource::data) return on_asset(std::move(hop));
+  if (hop.source) visit_.inputs.recording.answer(hop.network_id, hop.seen.status, hop.seen.response_headers);
+  if (hop.asset) return on_asset(std::move(hop));
   record(std::move(hop));
 }
 
 void Interceptor::on_document(Hop hop) {
   const SeenRequest& seen = hop.seen;
-  visit_.last_answer = seen;
+  visit_.inputs.document = seen;
   const Capture head{.status = seen.status, .headers = safe_headers(seen.response_headers)};
   switch (kind_of_document(seen.status, seen.response_headers)) {
     case DocumentKind::page:
@@ -205,9 +204,9 @@ void Interceptor::on_document(Hop hop) {
     case DocumentKind::redirect:
       if (auto redirect = redirect_capture(seen.status, head.headers, seen.url,
                                            header_value(seen.response_headers, "location"))) {
-        const auto location = header_value(redirect->headers, "location");
-        if (same_target(visit_.settings.site, visit_.request.url, location)) return proceed(hop);
-        visit_.finish(std::move(*redirect));
+        redirected_ =
+            visit_.redirect(std::move(*redirect), !header_value(seen.response_headers, "set-cookie").empty());
+        if (redirected_) return proceed(hop);
       }
       visit_.fail(Kind::rejected, "the page redirects to an address that is not a web page");
       break;
@@ -223,19 +222,21 @@ void Interceptor::on_document(Hop hop) {
 }
 
 void Interceptor::on_asset(Hop hop) {
-  SeenRequest& seen = hop.seen;
-  if (seen.status == 304 && hop.cached) {
+  const SeenRequest& seen = hop.seen;
+  Recording& recording = visit_.inputs.recording;
+  const bool confirmed = seen.status == 304 && hop.cached;
+  if (hop.source && !is_unversioned(seen.url, confirmed ? hop.cached->headers : seen.response_headers)) {
+    hop.source = false;
+    recording.ignore(hop.network_id);
+  }
+  if (confirmed) {
     assets_.put(hop.asset_key, hop.cached, hop.asked);
-    answer(hop, hop.cached->reply);
-    if (!hop.source || !hop.cached->seen) return;
-    visit_.recording.answer(hop.network_id, 200, hop.cached->seen->response_headers);
-    return visit_.recording.complete(hop.network_id, hop.cached->seen->response_body);
+    answer(hop, *hop.cached, hop.cached->reuse.fresh_for);
+    if (!hop.source) return;
+    recording.answer(hop.network_id, 200, hop.cached->headers);
+    return recording.complete(hop.network_id, from_base64(hop.cached->body));
   }
   assets_.erase(hop.asset_key);
-  if (hop.source && !is_unversioned(seen.url, seen.response_headers)) {
-    hop.source = false;
-    visit_.recording.ignore(hop.network_id);
-  }
   const bool shareable = seen.status == 200 && !hop.asset_key.empty();
   const auto reuse = shareable ? reuse_of(seen.url, hop.own, seen.response_headers) : std::nullopt;
   if (!reuse) return hop.source ? record(std::move(hop)) : proceed(hop);
@@ -243,31 +244,25 @@ void Interceptor::on_asset(Hop hop) {
                  [this, hop, reuse](const Reply& reply) { keep_asset(hop, *reuse, reply); });
 }
 
-void Interceptor::keep_asset(Hop hop, const Reuse& reuse, const Reply& reply) {
-  proceed(hop);
-  if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) return;
-  SeenRequest& seen = hop.seen;
-  if (hop.source) seen.response_body = response_body_of(reply.result);
-  const auto& body = reply.result.at("body").get_ref<const std::string&>();
-  if (body.size() / 4 * 3 <= kMaxAssetBytes) {
-    auto asset = std::make_shared<Asset>(canned_reply(200, seen.response_headers, body), reuse);
-    if (hop.source)
-      asset->seen = {.response_headers = seen.response_headers, .response_body = seen.response_body};
-    assets_.put(hop.asset_key, std::move(asset), hop.asked);
-  }
-  if (hop.source) visit_.recording.complete(hop.network_id, std::move(seen.response_body));
+void Interceptor::keep_asset(const Hop& hop, const Reuse& reuse, const Reply& reply) {
+  if (!reply.error.empty() || !reply.result.value("base64Encoded", false)) return proceed(hop);
+  if (hop.source) visit_.inputs.recording.complete(hop.network_id, response_body_of(reply.result));
+  auto asset = std::make_shared<Asset>(hop.seen.response_headers, reply.result.at("body"), reuse);
+  if (asset->body.size() / 4 * 3 > kMaxAssetBytes) return proceed(hop);
+  answer(hop, *asset, reuse.fresh_for);
+  assets_.put(hop.asset_key, std::move(asset), hop.asked);
 }
 
 void Interceptor::record(Hop hop) {
   const SeenRequest& seen = hop.seen;
   if (seen.status == 204 || seen.method == "HEAD" ||
       kind_of_document(seen.status, seen.response_headers) == DocumentKind::redirect) {
-    visit_.recording.complete(hop.network_id, "");
+    visit_.inputs.recording.complete(hop.network_id, "");
     return proceed(hop);
   }
   const auto endpoint = for_reason(seen.url);
   if (!is_recordable(seen.response_headers) || visit_.streams.contains(endpoint)) {
-    if (hop.main_document) visit_.recording.miss(endpoint + ", which is a stream or too large");
+    if (hop.main_document) visit_.inputs.recording.miss(endpoint + ", which is a stream or too large");
     return proceed(hop);
   }
   if (hop.resource == Resource::data) holding_.emplace(hop.id, Held{endpoint, Clock::now()});
@@ -277,12 +272,12 @@ void Interceptor::record(Hop hop) {
                    proceed(hop);
                    if (!reply.error.empty()) {
                      if (hop.main_document)
-                       visit_.recording.miss(for_reason(hop.seen.url) + ", which was cut short");
+                       visit_.inputs.recording.miss(for_reason(hop.seen.url) + ", which was cut short");
                    } else if (hop.main_document) {
-                     if (visit_.last_answer)
-                       visit_.last_answer->response_body = response_body_of(reply.result);
+                     if (visit_.inputs.document)
+                       visit_.inputs.document->response_body = response_body_of(reply.result);
                    } else {
-                     visit_.recording.complete(hop.network_id, response_body_of(reply.result));
+                     visit_.inputs.recording.complete(hop.network_id, response_body_of(reply.result));
                    }
                  });
 }
@@ -296,11 +291,22 @@ bool Interceptor::give_up_on_streams(Clock::time_point time) {
 }
 
 void Interceptor::proceed(const Hop& hop) {
+  if (hop.asset && hop.seen.status != 0) {
+    // What the asset cache does not keep, the browser must not keep either.
+    const Json headers = header_list(with_lifetime(hop.seen.response_headers, Duration()));
+    return devtools_.send(
+        hop.session, "Fetch.fulfillRequest",
+        {{"requestId", hop.id}, {"responseCode", hop.seen.status}, {"responseHeaders", headers}});
+  }
   devtools_.send(hop.session, "Fetch.continueRequest", {{"requestId", hop.id}});
 }
 
 void Interceptor::refuse(const Hop& hop, std::string_view reason) {
   devtools_.send(hop.session, "Fetch.failRequest", {{"requestId", hop.id}, {"errorReason", reason}});
+}
+
+void Interceptor::answer(const Hop& hop, const Asset& asset, Duration fresh_for) {
+  answer(hop, canned_reply(200, with_lifetime(asset.headers, fresh_for), asset.body));
 }
 
 void Interceptor::answer(const Hop& hop, std::string_view canned) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "daemon/render/chromium/devtools.h"
+#include "daemon/render/chromium/tab.h"
 #include "daemon/render/chromium/visit.h"
 #include "metrics/catalogue.h"
 #include "scheduler/render/asset_cache.h"
@@ -18,7 +19,7 @@ namespace prerenderd::chromium {
 // or adds the site's headers. It reads the answers that are to be stored, cached or recorded.
 class Interceptor {
  public:
-  Interceptor(DevTools& devtools, Visit& visit, AssetCache& assets, metrics::Catalogue& metrics);
+  Interceptor(Tab& tab, Visit& visit, AssetCache& assets, metrics::Catalogue& metrics);
 
   // The event Fetch.requestPaused.
   void on_paused(const std::string& session, const Json& event);
@@ -40,6 +41,7 @@ class Interceptor {
     bool own = false;
     bool main_document = false;
     bool source = false;  // a data request or script whose answer is to be recorded
+    bool asset = false;   // a script or a style sheet
     SeenRequest seen;
     std::string asset_key;  // empty unless it may be cached
     std::shared_ptr<const Asset> cached;
@@ -55,13 +57,15 @@ class Interceptor {
   void on_response(Hop hop, const Json& event);
   void on_document(Hop hop);
   void on_asset(Hop hop);
-  void keep_asset(Hop hop, const Reuse& reuse, const Reply& reply);
+  void keep_asset(const Hop& hop, const Reuse& reuse, const Reply& reply);
   void record(Hop hop);
 
   void proceed(const Hop& hop);
   void refuse(const Hop& hop, std::string_view reason);
   void answer(const Hop& hop, std::string_view canned);
+  void answer(const Hop& hop, const Asset& asset, Duration fresh_for);
 
+  Tab& tab_;
   DevTools& devtools_;
   Visit& visit_;
   AssetCache& assets_;
@@ -75,7 +79,7 @@ class Interceptor {
   // With RenderRequest::without, a preflight waits until it is known whether its request is withheld.
   std::vector<Hop> preflights_;
   std::map<std::string, bool> withheld_;  // by method and URL
-  int document_loads_ = 0;
+  bool redirected_ = false;  // the next request for the document is a hop that was already judged
 };
 
 }  // namespace prerenderd::chromium

@@ -88,12 +88,14 @@ Json screen_of(Device device) {
           {"scale", 0.01}};
 }
 
-Json user_agent_of(Device device, std::string_view major_version) {
+Json user_agent_of(Device device, std::string_view major_version, std::string_view languages) {
   const Profile& profile = kProfiles.at(static_cast<std::size_t>(device));
   const Json brand{{"brand", "Chromium"}, {"version", major_version}};
   return {{"userAgent", fmt::format("Mozilla/5.0 ({}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{}.0.0.0 "
                                     "{}Safari/537.36 Prerender (prerenderd)",
                                     profile.system, major_version, profile.mobile_token)},
+          {"acceptLanguage", languages},
+          {"platform", profile.touch ? "Linux armv81" : "Linux x86_64"},
           {"userAgentMetadata",
            {{"brands", Json::array({brand})},
             {"platform", profile.touch ? "Android" : "Linux"},

@@ -21,10 +21,10 @@ Json header_list(const Headers& headers);
 std::string response_body_of(const Json& result);
 std::string request_body_of(const Json& request);
 
-// The parameters of Fetch.fulfillRequest after the request's id, as text that can be kept and sent again.
+// The parameters of Fetch.fulfillRequest after the request's id, as text.
 std::string canned_reply(int status, Headers headers, std::string_view base64_body);
 
 Json screen_of(Device device);
-Json user_agent_of(Device device, std::string_view major_version);
+Json user_agent_of(Device device, std::string_view major_version, std::string_view languages);
 
 }  // namespace prerenderd::chromium

@@ -8,46 +8,73 @@ namespace prerenderd::chromium {
 namespace {
 
 // The built-ins are bound first, because a page is free to have a global `Text` or `Comment` of its own.
-constexpr const char* kScript =
-    "(() => { const { Comment, CSS, Element, Node, Reflect, Set, Text, getComputedStyle, scrollTo } = "
-    "window;\n"
+constexpr const char* kBuiltIns =
+    "const { Comment, CSS, Element, Event, Map, Node, Promise, Reflect, Set, Text, getComputedStyle, "
+    "scrollTo } = "
+    "window;";
+
+constexpr const char* kFunctions =
+#include "embedded/daemon/render/chromium/awaited.js.inc"
+#include "embedded/daemon/render/chromium/clock.js.inc"
+#include "embedded/daemon/render/chromium/head.js.inc"
+#include "embedded/daemon/render/chromium/hooks.js.inc"
 #include "embedded/daemon/render/chromium/inspect.js.inc"
+#include "embedded/daemon/render/chromium/install.js.inc"
+#include "embedded/daemon/render/chromium/layout.js.inc"
 #include "embedded/daemon/render/chromium/serialize.js.inc"
+#include "embedded/daemon/render/chromium/styles.js.inc"
 #include "embedded/daemon/render/chromium/watch.js.inc"
-    "install(inspect, serialize); })()";
+    ;
+
+std::optional<Duration> span_of(const Json& milliseconds) {
+  return milliseconds.is_null() ? std::nullopt : std::optional(Duration(milliseconds.get<Duration::rep>()));
+}
 
 }  // namespace
 
 const std::string& installation() {
-  static const std::string text = to_text({{"source", kScript}});
+  // The empty page between two renders needs none of it.
+  static const std::string text = to_text(
+      {{"source",
+        fmt::format(
+            "if (window !== top || location.protocol !== 'about:') (() => {{ {}\n{}install({}); }})()",
+            kBuiltIns, kFunctions, kMaxSnapshotBytes)}});
   return text;
 }
 
-std::string inspect_expression(const std::string& wait_for) {
-  return fmt::format("window.__prerenderd?.inspect({})", to_text(wait_for));
+std::string look_expression(const Step& step, const std::string& wait_for, bool away) {
+  return fmt::format("window.__prerenderd?.look({})", to_text({{"waitFor", wait_for},
+                                                               {"skip", step.most.count()},
+                                                               {"reveal", step.kind == Step::Kind::reveal},
+                                                               {"pin", step.pin},
+                                                               {"away", away}}));
 }
 
-PageState page_state_of(const Json& inspected) {
-  const Json& flag = inspected.at("readyFlag");
-  return {.parsed = inspected.at("parsed"),
-          .loaded = inspected.at("loaded"),
+PageState page_state_of(const Json& described) {
+  const Json& flag = described.at("readyFlag");
+  return {.parsed = described.at("parsed"),
+          .loaded = described.at("loaded"),
           .ready_flag = flag.is_null() ? std::nullopt : std::optional(flag.get<bool>()),
-          .found = inspected.at("found"),
-          .declares_status = inspected.at("declaresStatus"),
-          .text = inspected.at("text"),
-          .scripted_text = inspected.at("scriptedText"),
-          .placeholder = inspected.at("placeholder"),
-          .apologises = inspected.at("apologises"),
-          .reacted = inspected.at("reacted"),
-          .exception = inspected.at("exception"),
-          .since_change = Duration(inspected.at("sinceChange").get<int>()),
-          .since_growth = Duration(inspected.at("sinceGrowth").get<int>()),
-          .busy = inspected.at("busy"),
-          .has_timers = inspected.at("hasTimers")};
-}
-
-std::string serialize_expression() {
-  return fmt::format("__prerenderd.serialize({})", kMaxSnapshotBytes);
+          .found = described.at("found"),
+          .declares_status = described.at("declaresStatus"),
+          .left = described.at("left"),
+          .text = described.at("text"),
+          .scripted_text = described.at("scriptedText"),
+          .size = described.at("size"),
+          .placeholder = described.at("placeholder"),
+          .apologises = described.at("apologises"),
+          .reacted = described.at("reacted"),
+          .exception = described.at("exception"),
+          .since_change = span_of(described.at("sinceChange")).value(),
+          .work_age = span_of(described.at("workAge")),
+          .question_age = span_of(described.at("questionAge")),
+          .answer_age = span_of(described.at("answerAge")),
+          .busy = described.at("busy"),
+          .next_in = span_of(described.at("nextIn")),
+          .ahead = span_of(described.at("ahead")).value(),
+          .has_timers = described.at("hasTimers"),
+          .wants_frame = described.at("wantsFrame"),
+          .lazy = described.at("lazy")};
 }
 
 }  // namespace prerenderd::chromium

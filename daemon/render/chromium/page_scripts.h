@@ -5,15 +5,16 @@
 #include "daemon/render/chromium/devtools.h"
 #include "scheduler/render/readiness.h"
 
-// The code that runs inside a page, and what it returns.
+// The code that runs inside a page, and what it returns. install.js is the way in.
 namespace prerenderd::chromium {
 
 // The parameters of Page.addScriptToEvaluateOnNewDocument, as text.
 const std::string& installation();
 
-std::string inspect_expression(const std::string& wait_for);
-PageState page_state_of(const Json& inspected);
+// Carries out a skip or a reveal, lets the page run out of tasks, and describes it.
+std::string look_expression(const Step& step, const std::string& wait_for, bool away);
+PageState page_state_of(const Json& described);
 
-std::string serialize_expression();
+inline constexpr const char* kWriteExpression = "__prerenderd.write()";
 
 }  // namespace prerenderd::chromium

@@ -33,7 +33,7 @@ constexpr const char* kFlags[] = {
     "--enable-logging=stderr",
     "--log-level=3",  // fatal errors only, or pages could fill the disk through their console
 
-    // The browser itself has no network: it resolves no name, not even its proxy's. Each render's context
+    // The browser itself has no network: it resolves no name, not even its proxy's. Each tab's context
     // gets an AddressGuard as its proxy, and UDP, which would go round that, is off.
     "--proxy-server=socks5://nowhere.invalid:1",
     "--proxy-bypass-list=<-loopback>",
@@ -64,7 +64,18 @@ constexpr const char* kFlags[] = {
     "--disable-backgrounding-occluded-windows",
     "--disable-renderer-backgrounding",
 
-    // One process for a render, frames included. It holds no one's session that a frame could steal.
+    // A desktop has a mouse. Touch emulation overrides this for the other devices.
+    "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
+
+    // No frame is made unless a page needs one. No page runs long enough to repay an optimising compiler, and
+    // compiled code is kept in its tab's process, with no need for a copy.
+    "--enable-begin-frame-control",
+    "--run-all-compositor-stages-before-draw",
+    "--js-flags=--no-turbofan --no-maglev",
+    "--v8-cache-options=none",
+    "--enable-features=NetworkServiceInProcess2",
+
+    // One process for a tab, frames included. It holds no one's session that a frame could steal.
     "--disable-site-isolation-trials",
     ("--disable-features=IsolateSandboxedIframes,SpareRendererForSitePerProcess,BackForwardCache,"
      "RenderDocument,"
@@ -83,6 +94,12 @@ std::vector<fs::path> members_of(pid_t group) {
     if (std::ifstream(entry.path() / "statm") >> pages; pages > 0) members.push_back(entry.path());
   }
   return members;
+}
+
+bool runs_pages(const fs::path& process) {
+  std::string arguments;
+  std::getline(std::ifstream(process / "cmdline"), arguments);
+  return arguments.find("--type=renderer") != std::string::npos;
 }
 
 std::string last_words(const fs::path& log) {
@@ -130,15 +147,25 @@ Process::Process(const fs::path& program, fs::path profile, bool sandbox, int so
   group_ = child_.emplace(command).id();
 }
 
-std::size_t Process::memory_bytes() const {
-  std::size_t pages = 0;
+Process::Weight Process::weigh(std::size_t most_for_a_page) const {
+  Weight weight;
   for (const auto& member : members_of(group_)) {
     std::size_t size = 0;
     std::size_t resident = 0;
     std::size_t from_files = 0;
-    if (std::ifstream(member / "statm") >> size >> resident >> from_files) pages += resident - from_files;
+    if (!(std::ifstream(member / "statm") >> size >> resident >> from_files)) continue;
+    const std::size_t bytes = (resident - from_files) * getpagesize();
+    if (bytes > most_for_a_page && runs_pages(member)) {
+      weight.heavy_pages.push_back(std::stoi(member.filename()));
+    } else {
+      weight.bytes += bytes;
+    }
   }
-  return pages * getpagesize();
+  return weight;
+}
+
+void Process::kill_member(pid_t member) const {
+  if (getpgid(member) == group_) ::kill(member, SIGKILL);
 }
 
 void Process::kill() const {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "daemon/host/child_process.h"
 
@@ -19,12 +20,18 @@ class Process {
   // killed when the starting thread ends.
   Process(const std::filesystem::path& program, std::filesystem::path profile, bool sandbox, int socket);
 
+  struct Weight {
+    std::size_t bytes = 0;           // of all but the heavy pages
+    std::vector<pid_t> heavy_pages;  // the processes of pages that use more than they may
+  };
+
   // These block. stop() waits that long for the browser to leave by itself, then ends and reaps the group
   // and removes the profile. It returns the browser's last words.
-  std::size_t memory_bytes() const;
+  Weight weigh(std::size_t most_for_a_page) const;
   std::string stop(std::chrono::milliseconds grace);
 
   void kill() const;
+  void kill_member(pid_t member) const;
 
  private:
   std::filesystem::path profile_;

@@ -10,7 +10,7 @@
 
 namespace prerenderd::chromium {
 
-// Looks names up for the address guard. Every render connects afresh, so answers are kept for a short
+// Looks names up for the address guard. Every tab connects for itself, so answers are kept for a short
 // while, and those who ask at once share one lookup.
 class Resolver {
  public:

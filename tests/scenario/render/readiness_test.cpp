@@ -26,10 +26,17 @@ std::string show_from(const std::string& path) {
 
 TEST_CASE("each sample page gives its expected result", "[render]") {
   Rig rig;
+  // Full Chrome has no frame control. It is tried where it is installed.
+  const std::string browser = GENERATE("", "chromium");
+  if (!browser.empty() && !find_program(browser)) return;
+  rig.settings.render.browser = browser;
+  rig.origin.set("/api/products/7", kProduct);
+  for (const int delay : {300, 400})
+    rig.origin.set("/delay/" + std::to_string(delay), slow({}, Duration(delay)));
   const auto expectations = nlohmann::json::parse(sample("expected.json"));
-  REQUIRE(expectations.size() == 10);
+  REQUIRE(expectations.size() == 32);
   for (const auto& [name, expected] : expectations.items()) {
-    CAPTURE(name);
+    CAPTURE(browser, name);
     rig.origin.set("/" + name, {.body = sample(name)});
     rig.settings.render.timeout = name == "never-ready.html" ? 3s : 40s;
     const auto began = Clock::now();
@@ -37,11 +44,12 @@ TEST_CASE("each sample page gives its expected result", "[render]") {
     if (expected.contains("not_stored")) {
       failure_of(render);
     } else if (expected.contains("redirect_ends_with")) {
-      CHECK(captured(render).status == 302);
+      CHECK(captured(render).status == expected.value("statuses", std::vector{302}).front());
       CHECK(header_value(captured(render).headers, "location") ==
             rig.origin.url(expected["redirect_ends_with"]));
     } else {
       CHECK(captured(render).status == expected["status"]);
+      CHECK(captured(render).html.size() <= expected.value("max_bytes", kMaxSnapshotBytes));
       for (const auto& part : expected["has"]) CHECK_THAT(captured(render).html, has(part));
       for (const auto& part : expected.value("lacks", nlohmann::json()))
         CHECK_THAT(captured(render).html, lacks(part));

@@ -123,14 +123,6 @@ TEST_CASE("images, media, fonts, beacons and service workers are not fetched", "
   CHECK(!rig.origin.requests("/asset/image").empty());
 }
 
-TEST_CASE("renders share no cookies or storage", "[render]") {
-  Rig rig;
-  rig.app("/",
-          "app.textContent = `had [${document.cookie}${localStorage.mark ?? ''}]`;"
-          "document.cookie = 'mark=1'; localStorage.mark = 1");
-  for (int round = 0; round < 2; ++round) CHECK_THAT(captured(rig.render("/")).html, has("had []"));
-}
-
 TEST_CASE("the asset cache saves requests and hides no deploy", "[render]") {
   Rig rig;
   const http::Headers::value_type for_an_hour{"cache-control", "max-age=3600"};

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "rig.h"
+#include "support/wait.h"
 
 namespace prerenderd::test {
 namespace {
@@ -95,6 +96,28 @@ TEST_CASE("a script that never stops costs one render, not the browser", "[rende
   shop.settings.render.timeout = 40s;
   shop.renders_well();
   CHECK(shop.restarts("hung") + shop.restarts("crashed") == 0);
+}
+
+TEST_CASE("a page that allocates without end fails alone", "[render]") {
+  Shop shop;
+  shop.settings.render.memory.count = 300 << 20;
+  // The loop ends by itself at 2 GB, should the limit not work.
+  const std::string fill = GENERATE("new Uint8Array(1e7).fill(1)", "new Array(1e6).fill(0.5)");
+  shop.app("/greedy", "const all = []; while (all.length < 200) all.push(" + fill + "); for (;;);");
+  shop.app("/patient", "fetch('/gate').then(() => app.textContent = 'Blue kettle')");
+  shop.origin.on("/gate", [&](const Origin::Request&) {
+    test::eventually([&] { return !shop.origin.requests("/after").empty(); });
+    return Origin::Reply();
+  });
+  Render patient;
+  TaskGroup renders(shop.loop);
+  renders.spawn("render", shop.render_into("/patient", patient));
+  CHECK_THAT(failure_of(shop.render("/greedy"), Kind::failed), has("render.memory"));
+  shop.render("/after");
+  shop.loop.run(renders.join());
+  CHECK_THAT(captured(patient).html, has("Blue kettle"));
+  CHECK(shop.origin.requests("/patient").size() == 1);
+  CHECK(shop.restarts("memory") + shop.restarts("crashed") == 0);
 }
 
 TEST_CASE("closing fails what is in flight, and stale profiles go at the start", "[render]") {

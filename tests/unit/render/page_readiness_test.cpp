@@ -7,7 +7,8 @@ namespace {
 // A page whose DOM last changed when the render began.
 struct Scene {
   Instant start = Instant() + 1h;
-  Waiting waiting{.began = start, .timeout = 20s, .quiet = 100ms};
+  Readiness::Terms waiting{.began = start, .timeout = 20s, .quiet = 100ms};
+  std::optional<Readiness> readiness;
   Traffic traffic{start};
   PageState page{.parsed = true, .loaded = true};
 
@@ -26,16 +27,18 @@ struct Scene {
     traffic.answer(path, status, start + at);
     traffic.end(path, start + at);
   }
-  bool ready_at(Duration at) {
-    page.since_change = page.since_growth = at;
-    return !reason_to_wait(page, traffic, waiting, start + at);
+  Step step_at(Duration at) {
+    if (!readiness) readiness.emplace(waiting);
+    page.since_change = at;
+    return readiness->next(page, traffic, start + at);
   }
+  bool ready_at(Duration at) { return step_at(at).kind == Step::Kind::capture; }
   bool rejected() const { return reason_to_reject(page, traffic).has_value(); }
 };
 
 }  // namespace
 
-TEST_CASE("a page is ready once network and DOM have been quiet", "[readiness]") {
+TEST_CASE("render.quiet asks for a time of stillness", "[readiness]") {
   Scene scene;
   scene.showing(500, 500);
   CHECK(!scene.ready_at(99ms));
@@ -90,27 +93,75 @@ TEST_CASE("polls do not hold a page, and a slow waterfall does", "[readiness]") 
   }
 }
 
-TEST_CASE("prerenderReady and wait_for come before quiet", "[readiness]") {
+TEST_CASE("a finished page is ready at once, unless the network moved during the look", "[readiness]") {
+  Scene scene;
+  scene.waiting.quiet = 0s;
+  CHECK(scene.showing(500, 500).ready_at(0s));
+  scene.answered("/api", 200, 11ms);
+  CHECK(!scene.ready_at(10ms));
+  CHECK(scene.ready_at(11ms));
+}
+
+TEST_CASE("the clock skips within its horizon, and never while something real is awaited", "[readiness]") {
+  using enum Step::Kind;
+  Scene scene;
+  scene.showing(500, 500).page.next_in = 2s;
+  CHECK(scene.step_at(1s).kind == skip);
+  SECTION("a request") {
+    scene.ask("/api", 1s);
+    CHECK(scene.step_at(3s).kind == wait);
+  }
+  SECTION("storage") {
+    scene.page.work_age = 1s;
+    CHECK(scene.step_at(1s).kind == wait);
+  }
+  SECTION("a worker or socket") {
+    scene.page.question_age = 2s;
+    CHECK(scene.step_at(2s).kind == wait);
+    scene.page.question_age = kPatience;
+    CHECK(scene.step_at(kPatience).kind == skip);
+    scene.page.placeholder = true;
+    CHECK(scene.step_at(9s).kind == wait);
+  }
+  SECTION("the horizon, which lazy content moves") {
+    scene.page.ahead = kHorizon - 1s;
+    CHECK(scene.step_at(1s).kind == capture);
+    scene.page.lazy = true;
+    const Step step = scene.step_at(1s);
+    CHECK((step.kind == reveal && step.pin));
+    CHECK(scene.step_at(1s).kind == skip);
+  }
+}
+
+TEST_CASE("prerenderReady = true gives pending requests a second", "[readiness]") {
   Scene scene;
   scene.showing(500, 500).page.ready_flag = false;
-  CHECK(!scene.ready_at(1h));
-  scene.ask("/api", 0s);
+  CHECK(!scene.ready_at(4s));
+  scene.ask("/api", 4s);
   scene.page.ready_flag = true;
-  CHECK(scene.ready_at(0s));
+  CHECK(!scene.ready_at(4s));
+  CHECK(!scene.ready_at(4999ms));
+  CHECK(scene.ready_at(5s));
+}
+
+TEST_CASE("a declared status overrides prerenderReady = false and wait_for", "[readiness]") {
+  Scene scene;
   scene.waiting.wait_for = ".price";
+  scene.showing(500, 500).page.ready_flag = GENERATE(false, true);
   CHECK(!scene.ready_at(1h));
-  // A page that is gone has no price.
   scene.page.declares_status = true;
-  CHECK(scene.ready_at(0s));
+  CHECK(scene.ready_at(1h));
 }
 
 TEST_CASE("a placeholder alone is never ready, but a small plain page is at once", "[readiness]") {
   Scene scene;
   CHECK(!scene.showing(0, 0, true).ready_at(1h));
   CHECK(scene.showing(5, 0).ready_at(100ms));
-  scene.page.has_timers = true;
+  scene.page.question_age = 2s;
   CHECK(!scene.ready_at(2s));
-  CHECK(scene.ready_at(kPatience));
+  CHECK(scene.ready_at(4s));
+  scene.page.question_age.reset();
+  scene.page.has_timers = true;
   CHECK(!scene.showing(5, 0, true).ready_at(9s));
 }
 

@@ -2,6 +2,7 @@
 #include "scheduler/render/asset_cache.h"
 #include "scheduler/render/blocking.h"
 #include "scheduler/render/directives.h"
+#include "scheduler/render/itinerary.h"
 #include "scheduler/render/recording.h"
 #include "support/catch.h"
 
@@ -36,13 +37,15 @@ TEST_CASE("only safe headers are kept", "[render-rules]") {
 
 TEST_CASE("meta tags set the status and headers", "[render-rules]") {
   CHECK(directed({.status = "404"}).status == 404);
-  for (const char* unusable : {"", "abc", "404x", "101", "204", "304", "999", "301"}) {
+  for (const char* unusable : {"", "abc", "404x", "101", "999"}) {
     CHECK(directed({.status = unusable}).status == 200);
   }
+  for (const int status : {202, 203, 204, 301, 304, 451, 503})
+    CHECK(directed({.status = std::to_string(status)}).status == status);
   const Capture moved = directed({.status = "301", .headers = {"Location: ../new"}});
   CHECK(moved.status == 301);
   CHECK(moved.headers == Headers{{"location", "https://shop.example/new"}});
-  CHECK(directed({.status = "301", .headers = {"Location: javascript:run()"}}).status == 200);
+  CHECK(directed({.status = "301", .headers = {"Location: javascript:run()"}}).headers.empty());
   CHECK(directed({.headers = {"Location: /new", "no colon"}}).headers.empty());
   CHECK(directed({.headers = {"Content-Language: de"}}, {{"content-language", "en"}}).headers ==
         Headers{{"content-language", "de"}});
@@ -113,15 +116,52 @@ TEST_CASE("an asset is reused unasked only where a deploy would rename it", "[re
 
 TEST_CASE("the asset cache stays within its size", "[render-rules]") {
   const Instant now;
-  const auto asset = std::make_shared<Asset>(Asset{std::string(10'000, 'x'), {.fresh_for = 1min}});
+  const auto asset = std::make_shared<Asset>(Asset{{}, std::string(10'000, 'x'), {.fresh_for = 1min}});
   AssetCache cache(25'000);
   cache.put("a", asset, now);
   cache.put("b", asset, now);
-  CHECK(cache.find("a", now + 59s).fresh);
+  CHECK(cache.find("a", now + 59s).fresh_for == 1s);
   cache.put("c", asset, now);
   CHECK(!cache.find("b", now).asset);
   CHECK(cache.find("a", now + 1min).asset);
-  CHECK(!cache.find("a", now + 1min).fresh);
+  CHECK(cache.find("a", now + 1min).fresh_for == 0s);
+}
+
+TEST_CASE("the browser may keep an asset only while it is fresh here", "[render-rules]") {
+  const Headers given{{"content-type", "text/css"}, {"cache-control", "max-age=31536000"}, {"etag", "1"}};
+  CHECK(with_lifetime(given, 90500ms) == Headers{given[0], {"cache-control", "max-age=90"}});
+  CHECK(with_lifetime(given, 900ms) == Headers{given[0], {"cache-control", "no-store"}});
+}
+
+TEST_CASE("a redirect is followed only where it may lead back", "[render-rules]") {
+  using enum Itinerary::Verdict;
+  const Site site{.origins = {"https://shop.example"}};
+  Itinerary way(site, kPage);
+  const auto take = [&](int status, const std::string& to, bool sets_cookie = false) {
+    return way.take({redirect_capture(status, {}, kPage, to).value(), to.starts_with('/'), sets_cookie});
+  };
+  SECTION("moved for good") {
+    CHECK(take(301, "/new") == stop);
+  }
+  SECTION("there and back, until it is a circle") {
+    for (int round = 0; round < 3; ++round) {
+      CHECK(take(301, "/session", true) == follow);
+      CHECK(take(302, "/p/1") == follow);
+      CHECK(!way.departure());
+    }
+    CHECK(take(302, "/p/1") == circle);
+  }
+  SECTION("off the site") {
+    CHECK(take(307, "/first") == follow);
+    CHECK(take(301, "/second") == follow);
+    CHECK(take(302, "https://other.example/") == stop);
+    CHECK(way.departure()->status == 307);
+  }
+  SECTION("ever onwards") {
+    int hops = 0;
+    while (hops < 100 && take(302, "/on/" + std::to_string(hops)) == follow) ++hops;
+    CHECK(hops == 6);
+  }
 }
 
 TEST_CASE("recording keeps each request once", "[render-rules]") {

@@ -1,0 +1,55 @@
+/**
+ * Calls `after` each time a method has run. What `after` returns, if anything, replaces the result.
+ * @param {any} owner
+ * @param {string} name
+ * @param {(self: any, args: any[], result: any) => unknown} after
+ */
+function follow(owner, name, after) {
+  if (!owner?.[name]) return;
+  owner[name] = new Proxy(owner[name], {
+    apply(method, self, args) {
+      const result = Reflect.apply(method, self, args);
+      return after(self, args, result) ?? result;
+    },
+  });
+}
+
+/**
+ * Calls `before` ahead of each `new` of a global class, to choose its arguments, and `after` with the object.
+ * @param {string} name
+ * @param {{before?: (args: any[]) => any[], after?: (made: any, args: any[]) => void}} hooks
+ */
+function followNew(name, { before, after }) {
+  const original = Reflect.get(window, name);
+  if (!original) return;
+  const replacement = new Proxy(original, {
+    construct(type, args, subclass) {
+      const made = Reflect.construct(type, before?.(args) ?? args, subclass);
+      after?.(made, args);
+      return made;
+    },
+  });
+  original.prototype.constructor = replacement;
+  Reflect.set(window, name, replacement);
+}
+
+/** The browser's own time and task queue, taken before the page or its clock can replace them. */
+function realTime() {
+  const { scheduler } = /** @type {any} */ (window);
+  /** @type {(work: () => void, options?: {priority?: string, delay?: number}) => void} */
+  const post = scheduler.postTask.bind(scheduler);
+  return {
+    now: performance.now.bind(performance),
+    post,
+    /**
+     * Resolves once the page has no task left to run, or to false if it stays busy for that long.
+     * @param {number} patience
+     * @returns {Promise<boolean>}
+     */
+    idle: (patience) =>
+      new Promise((resolve) => {
+        post(() => resolve(true), { priority: 'background' });
+        post(() => resolve(false), { delay: patience });
+      }),
+  };
+}
