@@ -106,7 +106,7 @@ std::optional<Step> Readiness::wait_for_real(const PageState& page, const Traffi
   const bool tired = restless(now);
   for (const auto& [id, request] : traffic.pending()) {
     if (holds_back(request, substance, tired, now))
-      return wait(for_reason(request.url) + " did not answer", now + kLookEvery);
+      return wait(for_reason(request.url) + " did not answer", now + 2 * kLookEvery);
   }
   if (now < (tired && substance != Substance::shell ? traffic.last_news() : traffic.last_activity()))
     return wait("the page keeps making requests", now);

@@ -19,6 +19,7 @@ constexpr Duration kLongestHold = 2s;
 // A navigation that a page asks for may come to nothing, as one to a mailto: address does.
 constexpr Duration kLeavesWithin = 1s;
 constexpr Duration kFrameWithin = 1s;
+constexpr Duration kFirstLookWithin = 200ms;
 constexpr Duration kSoon = 10ms;
 
 class Driver {
@@ -129,6 +130,9 @@ class Driver {
     const std::string wait_for = away ? "" : visit_.request.wait_for;
     Readiness readiness({visit_.began, settings.timeout, settings.quiet, wait_for});
     const auto current = [&] { return !visit_.over() && visit_.loads == load; };
+    // Most apps have asked for their data by now, and are not worth a look before it comes.
+    co_await wait_until([&] { return !current() || visit_.traffic.pending().empty(); },
+                        Clock::now() + kFirstLookWithin);
     for (Step step; current() && Clock::now() < visit_.deadline;) {
       if (interceptor_.give_up_on_streams(Clock::now() - kLongestHold)) {
         visit_.try_again = true;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <sstream>
+
 #include "scheduler/render/capture.h"
 
 namespace prerenderd::chromium {
@@ -13,18 +15,29 @@ constexpr const char* kBuiltIns =
     "scrollTo } = "
     "window;";
 
-constexpr const char* kFunctions =
-#include "embedded/daemon/render/chromium/awaited.js.inc"
-#include "embedded/daemon/render/chromium/clock.js.inc"
-#include "embedded/daemon/render/chromium/head.js.inc"
-#include "embedded/daemon/render/chromium/hooks.js.inc"
-#include "embedded/daemon/render/chromium/inspect.js.inc"
-#include "embedded/daemon/render/chromium/install.js.inc"
-#include "embedded/daemon/render/chromium/layout.js.inc"
-#include "embedded/daemon/render/chromium/serialize.js.inc"
-#include "embedded/daemon/render/chromium/styles.js.inc"
-#include "embedded/daemon/render/chromium/watch.js.inc"
+constexpr const char* kModules =
+#include "embedded/daemon/render/chromium/page/awaited.mjs.inc"
+#include "embedded/daemon/render/chromium/page/clock.mjs.inc"
+#include "embedded/daemon/render/chromium/page/head.mjs.inc"
+#include "embedded/daemon/render/chromium/page/hooks.mjs.inc"
+#include "embedded/daemon/render/chromium/page/inspect.mjs.inc"
+#include "embedded/daemon/render/chromium/page/install.mjs.inc"
+#include "embedded/daemon/render/chromium/page/layout.mjs.inc"
+#include "embedded/daemon/render/chromium/page/serialize.mjs.inc"
+#include "embedded/daemon/render/chromium/page/styles.mjs.inc"
+#include "embedded/daemon/render/chromium/page/watch.mjs.inc"
     ;
+
+// A page cannot be given modules before its own scripts. These import only each other's functions, each in
+// one line, so they work as one script without those words.
+std::string as_one_script(const std::string& modules) {
+  std::string script;
+  std::istringstream lines(modules);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with("import ")) script += line.substr(line.starts_with("export ") ? 7 : 0) + '\n';
+  }
+  return script;
+}
 
 std::optional<Duration> span_of(const Json& milliseconds) {
   return milliseconds.is_null() ? std::nullopt : std::optional(Duration(milliseconds.get<Duration::rep>()));
@@ -38,7 +51,7 @@ const std::string& installation() {
       {{"source",
         fmt::format(
             "if (window !== top || location.protocol !== 'about:') (() => {{ {}\n{}install({}); }})()",
-            kBuiltIns, kFunctions, kMaxSnapshotBytes)}});
+            kBuiltIns, as_one_script(kModules), kMaxSnapshotBytes)}});
   return text;
 }
 

@@ -5,7 +5,7 @@
 #include "daemon/render/chromium/devtools.h"
 #include "scheduler/render/readiness.h"
 
-// The code that runs inside a page, and what it returns. install.js is the way in.
+// The code that runs inside a page, and what it returns. page/install.mjs is the way in.
 namespace prerenderd::chromium {
 
 // The parameters of Page.addScriptToEvaluateOnNewDocument, as text.

@@ -86,7 +86,6 @@ Task<> Tab::open(Visit& visit) {
   watch_session(page_);
   devtools_.send(page_, "Page.enable");
   devtools_.send_text(page_, "Page.addScriptToEvaluateOnNewDocument", installation());
-  devtools_.send(page_, "Network.setBypassServiceWorker", {{"bypass", true}});
   devtools_.send(page_, "Emulation.setDeviceMetricsOverride", screen);
   if (screen.at("mobile")) devtools_.send(page_, "Emulation.setTouchEmulationEnabled", {{"enabled", true}});
   devtools_.send(page_, "Emulation.setEmulatedMedia", {{"features", Json::array({reduced_motion})}});

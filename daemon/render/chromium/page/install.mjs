@@ -1,4 +1,11 @@
-/* global realTime, pageClock, watchAwaited, watchDocument, watchLayout, inspect, serialize, identityOf */
+import { watchAwaited } from './awaited.mjs';
+import { pageClock } from './clock.mjs';
+import { identityOf } from './head.mjs';
+import { realTime } from './hooks.mjs';
+import { inspect } from './inspect.mjs';
+import { watchLayout } from './layout.mjs';
+import { serialize } from './serialize.mjs';
+import { watchDocument } from './watch.mjs';
 
 /**
  * @typedef {object} Order What the daemon wants done before a look: see Step in scheduler/render/readiness.h.
@@ -13,7 +20,7 @@
  * Runs in every frame, before any script of the page. The daemon calls what it leaves in `__prerenderd`.
  * @param {number} maxLength Of a snapshot.
  */
-function install(maxLength) {
+export function install(maxLength) {
   // The daemon sees requests that no hook here can, such as import(). So the clock skips only this far
   // before it is asked again, which is too little for a request's deadline.
   const UNCHECKED_MS = 200;

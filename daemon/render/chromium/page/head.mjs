@@ -1,8 +1,10 @@
+/** @import { watchDocument } from './watch.mjs' */
+
 /**
  * What a tag says about the page, such as "description", or "" if it is no part of the page's identity.
  * @param {Element} element
  */
-function identityKey(element) {
+export function identityKey(element) {
   if (element instanceof HTMLTitleElement) return 'title';
   if (element instanceof HTMLLinkElement) {
     if (/^canonical$/i.test(element.rel.trim())) return 'canonical';
@@ -28,7 +30,7 @@ function preferScripted(tags, served) {
  * The status and headers that the page declares, in Prerender's tags or Rendertron's.
  * @param {WeakSet<Node>} served
  */
-function declarationsOf(served) {
+export function declarationsOf(served) {
   /** @param {string} names */
   const tags = (names) => /** @type {HTMLMetaElement[]} */ ([...document.querySelectorAll(`meta:is(${names})`)]);
   const statuses = tags('[name=prerender-status-code i], [name="render:status_code" i]');
@@ -42,7 +44,7 @@ function declarationsOf(served) {
  * Which page this says it is: its address, its declarations, and a copy of each tag of the head that stays.
  * @param {ReturnType<typeof watchDocument>} watched
  */
-function identityOf({ served }) {
+export function identityOf({ served }) {
   /** @type {Map<string, Element[]>} */
   const byKey = new Map();
   for (const element of document.head?.querySelectorAll('title, link, meta') ?? []) {

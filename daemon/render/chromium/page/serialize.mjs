@@ -1,4 +1,6 @@
-/* global identityKey, identityOf, styleReader */
+import { identityKey, identityOf } from './head.mjs';
+import { styleReader } from './styles.mjs';
+/** @import { watchDocument } from './watch.mjs' */
 
 /**
  * Writes the page as HTML that shows the same without scripts. It only reads the DOM, so no code of the
@@ -7,7 +9,7 @@
  * @param {number} maxLength
  * @param {ReturnType<typeof identityOf>} [identity] What the head is to say, if not what it says now.
  */
-function serialize(watched, maxLength, identity = identityOf(watched)) {
+export function serialize(watched, maxLength, identity = identityOf(watched)) {
   // Googlebot reads only the first 2 MB. Styles longer than this in all go after the content.
   const BULKY_STYLES = 100_000;
   const VOID = /^(?:area|base|br|col|embed|frame|hr|img|input|link|meta|param|source|track|wbr)$/;

@@ -1,4 +1,5 @@
-/* global follow, followNew */
+import { follow, followNew } from './hooks.mjs';
+/** @import { realTime } from './hooks.mjs' */
 
 /**
  * @typedef {object} Timer
@@ -19,7 +20,7 @@
  * @param {ReturnType<typeof realTime>} real
  * @param {() => number} changes How many batches of changes the DOM has had.
  */
-function pageClock(real, changes) {
+export function pageClock(real, changes) {
   const FRAME_MS = 16;
   // Frames that change nothing, or take long, come ever more slowly: they are drawing on a canvas.
   const SLOWEST_FRAME_MS = 256;

@@ -1,4 +1,6 @@
-/* global follow, followNew */
+import { follow, followNew } from './hooks.mjs';
+/** @import { pageClock } from './clock.mjs' */
+/** @import { realTime } from './hooks.mjs' */
 
 /**
  * Notes what the page waits for in real time, apart from the requests that the daemon sees for itself.
@@ -7,7 +9,7 @@
  * @param {ReturnType<typeof realTime>} real
  * @param {ReturnType<typeof pageClock>} clock
  */
-function watchAwaited(real, clock) {
+export function watchAwaited(real, clock) {
   // A handshake and a query take a few messages. After these, a channel is a ticker.
   const MESSAGES_THAT_COUNT = 8;
 

@@ -1,3 +1,5 @@
+/** @import { watchDocument } from './watch.mjs' */
+
 /**
  * Reads style sheets as text that means the same when it is parsed again.
  *
@@ -6,7 +8,7 @@
  * the text that the page gave for it.
  * @param {ReturnType<typeof watchDocument>} watched
  */
-function styleReader({ edited, replaced }) {
+export function styleReader({ edited, replaced }) {
   const VALUELESS = /(?<![\w-])(?!--)([\w-]+): ;/g;
   const BRACE_OR_QUOTED = /\/\*[^]*?\*\/|"(?:\\[^]|[^"\\])*"|'(?:\\[^]|[^'\\])*'|\\[^]|[{};]/g;
   /** @type {Map<CSSStyleSheet, string>} */

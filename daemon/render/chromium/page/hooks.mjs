@@ -4,7 +4,7 @@
  * @param {string} name
  * @param {(self: any, args: any[], result: any) => unknown} after
  */
-function follow(owner, name, after) {
+export function follow(owner, name, after) {
   if (!owner?.[name]) return;
   owner[name] = new Proxy(owner[name], {
     apply(method, self, args) {
@@ -19,7 +19,7 @@ function follow(owner, name, after) {
  * @param {string} name
  * @param {{before?: (args: any[]) => any[], after?: (made: any, args: any[]) => void}} hooks
  */
-function followNew(name, { before, after }) {
+export function followNew(name, { before, after }) {
   const original = Reflect.get(window, name);
   if (!original) return;
   const replacement = new Proxy(original, {
@@ -34,7 +34,7 @@ function followNew(name, { before, after }) {
 }
 
 /** The browser's own time and task queue, taken before the page or its clock can replace them. */
-function realTime() {
+export function realTime() {
   const { scheduler } = /** @type {any} */ (window);
   /** @type {(work: () => void, options?: {priority?: string, delay?: number}) => void} */
   const post = scheduler.postTask.bind(scheduler);

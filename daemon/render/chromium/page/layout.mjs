@@ -1,4 +1,5 @@
-/* global follow, followNew */
+import { follow, followNew } from './hooks.mjs';
+/** @import { realTime } from './hooks.mjs' */
 
 /**
  * All that depends on layout: observers, animations and lazy content. The browser makes a real frame only
@@ -10,7 +11,7 @@
  * @param {() => number} changes How many batches of changes the DOM has had.
  * @param {Set<ShadowRoot>} roots
  */
-function watchLayout(real, changes, roots) {
+export function watchLayout(real, changes, roots) {
   const LAZY_MARGIN = '25000px';
   const MAX_SCROLL_STEPS = 24;
   // These bound pages that answer every frame with a reason for another.

@@ -1,11 +1,12 @@
-/* global declarationsOf */
+import { declarationsOf } from './head.mjs';
+/** @import { watchDocument } from './watch.mjs' */
 
 /**
  * Describes what the page shows: see PageState in scheduler/render/readiness.h.
  * @param {ReturnType<typeof watchDocument>} watched
  * @param {string} waitFor A selector, or "".
  */
-function inspect({ childrenOf, shadowOf, served }, waitFor) {
+export function inspect({ childrenOf, shadowOf, served }, waitFor) {
   const ENOUGH_TEXT = 3000;
   // Fewer links than this are a menu; more are what the page is about.
   const MENU_TEXT = 200;

@@ -1,4 +1,5 @@
-/* global follow */
+import { follow } from './hooks.mjs';
+/** @import { realTime } from './hooks.mjs' */
 
 /**
  * Notes what cannot be read from the DOM afterwards: which nodes came with the document, closed shadow roots,
@@ -6,7 +7,7 @@
  * @param {ReturnType<typeof realTime>} real
  * @param {() => boolean} requestFailed
  */
-function watchDocument(real, requestFailed) {
+export function watchDocument(real, requestFailed) {
   /** @type {WeakMap<Element, ShadowRoot>} Closed ones too. */
   const shadows = new WeakMap();
   /** @type {Set<ShadowRoot>} */
