@@ -1,6 +1,7 @@
 #include "scheduler/render/readiness.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace prerenderd {
 namespace {
@@ -20,6 +21,8 @@ constexpr Duration kChannelMoment = 300ms;
 // Lazy content animates too. Scrolling back only has to outlast a throttled listener.
 constexpr Duration kAheadAfterReveal = 2500ms;
 constexpr Duration kAheadAfterReturn = 500ms;
+// A document that blocks its own rendering asks for frames that it never takes.
+constexpr int kMaxFrames = 500;
 
 Step wait(std::string reason, Instant until) {
   return {.kind = Step::Kind::wait, .reason = std::move(reason), .until = until};
@@ -60,6 +63,7 @@ Step Readiness::next(const PageState& page, const Traffic& traffic, Instant now)
 
   const auto unmet = unmet_condition(page);
   const bool says_ready = !unmet && page.ready_flag == true;
+  if (!says_ready && std::exchange(said_ready_at_, std::nullopt)) horizon_ = std::max(horizon_, kHorizon);
   if (says_ready && !said_ready_at_) {
     said_ready_at_ = now;
     horizon_ = page.ahead + kAheadAfterReady;
@@ -68,7 +72,8 @@ Step Readiness::next(const PageState& page, const Traffic& traffic, Instant now)
   const Substance substance = unmet ? Substance::shell : says_ready ? Substance::content : substance_of(page);
   if (substance != Substance::shell && overdue(now) && !says_ready) return {};
   if (says_ready && now - *said_ready_at_ >= kAfterReady) return {};
-  if (page.wants_frame) return {.kind = Step::Kind::frame, .reason = "the page keeps changing"};
+  if (page.wants_frame && ++frames_ <= kMaxFrames)
+    return {.kind = Step::Kind::frame, .reason = "the page keeps changing"};
 
   const bool pin = substance != Substance::shell;
   if (auto step = wait_for_real(page, traffic, substance, now)) {

@@ -102,6 +102,7 @@ class Readiness {
   Instant grew_at_;
   std::optional<Instant> said_ready_at_;
   Duration horizon_ = kHorizon;
+  int frames_ = 0;
   int reveals_ = 0;
 };
 

@@ -17,7 +17,7 @@ class Traffic {
   enum class Kind {
     data,
     script,
-    decoration,  // a style sheet, a picture or a font, whose failure does no harm
+    decoration,  // a style sheet, a picture, a font or anything blocked, whose failure does no harm
     framed,      // any request of a frame, which may be checking a session for the page
   };
   struct Request {

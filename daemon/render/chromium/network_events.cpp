@@ -16,8 +16,9 @@ void open_channel(Visit& visit, const std::string& id, const std::string& kind, 
 
 // Nothing for a request that cannot change what the page shows.
 std::optional<Traffic::Kind> kind_of(Resource resource, Block block, bool in_frame) {
-  // A blocked picture is answered too, and a page may wait for that.
-  if (block != Block::no && resource != Resource::image) return std::nullopt;
+  if (resource == Resource::beacon || resource == Resource::media) return std::nullopt;
+  // A blocked request ends at once, and the page may go on only then.
+  if (block != Block::no) return in_frame ? std::nullopt : std::optional(Traffic::Kind::decoration);
   switch (resource) {
     case Resource::document:
       return in_frame ? std::optional(Traffic::Kind::framed) : std::nullopt;

@@ -11,7 +11,7 @@ namespace {
 
 // The built-ins are bound first, because a page is free to have a global `Text` or `Comment` of its own.
 constexpr const char* kBuiltIns =
-    "const { Comment, CSS, Element, Event, Map, Node, Promise, Reflect, Set, Text, getComputedStyle, "
+    "const { Comment, CSS, Element, Event, Map, Node, Promise, Reflect, Set, Text, URL, getComputedStyle, "
     "scrollTo } = "
     "window;";
 

@@ -164,8 +164,8 @@ void Tab::on_frame_committed(const Json& frame) {
     return;
   }
   blank_ = url == "about:blank";
-  // Only the wipe's own empty page is sure to have the origin.
-  if (!own && (on_event_ || !blank_)) spoil();
+  // A visit must stay on the origin, and between visits nothing but the wipe's empty page may load.
+  if (on_event_ ? !own : !blank_) spoil();
   changed_.notify();
 }
 

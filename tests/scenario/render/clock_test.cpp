@@ -8,7 +8,8 @@ using Scripts = std::map<std::string, std::string>;
 
 // Enough to count as content, so that nothing but the clock keeps the render going.
 const std::string kContent =
-    "app.innerHTML = '<h1>The shop</h1><p>Everything for the kitchen, sent the same day.</p><p id=out></p>';"
+    "app.innerHTML = '<h1>The shop</h1><p>Everything for the kitchen, sent the same day and returned for "
+    "free.</p><p id=out></p>';"
     "const show = () => { out.textContent = 'Blue kettle' };";
 
 void check_each_shows(Rig& rig, const Scripts& scripts, const std::string& markup = "") {
@@ -51,6 +52,8 @@ TEST_CASE("the clock runs ahead through every way to wait", "[render]") {
        {"/comes-into-view",
         "out.hidden = true; setTimeout(() => out.hidden = false, 1000);"
         "new IntersectionObserver(([e]) => e.isIntersecting && show()).observe(out)"},
+       {"/lazy-picture", "out.innerHTML = '<img loading=lazy src=/lazy.png>'; out.firstChild.onload = show"},
+       {"/blocked", "new FontFace('f', 'url(/font)').load().catch(() => setTimeout(show, 1000))"},
        {"/picture", "Object.assign(new Image(), {onload: show, src: '/picture.png'})"}},
       "<style>@keyframes fade { from { opacity: 0 } }</style>");
 

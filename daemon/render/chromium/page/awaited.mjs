@@ -95,7 +95,11 @@ export function watchAwaited(real, clock) {
       apply(request, self, args) {
         const end = begin();
         const holder = args.pop();
-        return Reflect.apply(request, self, [...args, (/** @type {Lock} */ lock) => (end(), holder(lock))]).finally(end);
+        const granted = (/** @type {Lock} */ lock) => {
+          end();
+          return holder(lock);
+        };
+        return Reflect.apply(request, self, [...args, granted]).finally(end);
       },
     });
   });

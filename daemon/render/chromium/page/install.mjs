@@ -28,7 +28,7 @@ export function install(maxLength) {
   const BUSY_AFTER_MS = 200;
   // A visitor has seen a page that stays for longer than this.
   const GLIMPSE_MS = 500;
-  const LEAST_CONTENT = 40;
+  const LEAST_CONTENT = 80;
 
   // A service worker would download the whole site, and outlive the render.
   if (window.ServiceWorkerContainer) {
@@ -112,7 +112,8 @@ export function install(maxLength) {
     const timed = clock.runningDelay() > GLIMPSE_MS || (!sameDocument && parseInt(refresh) > 0);
     if (!left && (timed || (pinned ? !sameDocument : clock.skipped() > GLIMPSE_MS))) {
       const state = describe(false);
-      if (!state.placeholder && state.text >= LEAST_CONTENT) {
+      const unready = state.readyFlag === false || (order.waitFor !== '' && !state.found);
+      if (!unready && !state.placeholder && state.text >= LEAST_CONTENT) {
         left = { state: { ...state, left: true }, written: serialize(watched, maxLength, pinned) };
       }
     }

@@ -69,7 +69,10 @@ export function watchLayout(real, changes, roots) {
     if (due.length > 0) report.call(observer, due, observer);
   };
   followNew('IntersectionObserver', {
-    before: ([report, options]) => [holdingBack(report), { ...options, rootMargin: LAZY_MARGIN, scrollMargin: LAZY_MARGIN }],
+    before: ([report, options]) => [
+      holdingBack(report),
+      { ...options, rootMargin: LAZY_MARGIN, scrollMargin: LAZY_MARGIN },
+    ],
     after(observer) {
       followObserver(observer);
       follow(observer, 'unobserve', (_, [target]) => void held.get(observer)?.entries.delete(target));
@@ -116,6 +119,8 @@ export function watchLayout(real, changes, roots) {
 
     /** @param {boolean} still True if no timer is about to change the page again. */
     wantsFrame(still) {
+      // The browser's own lazy loading is an observer too, and pages show a picture once it has loaded.
+      observes ||= still && document.querySelector('img[loading=lazy i]') !== null;
       const moved = observes && still && !wantsFrame && changesAtFrame !== changes();
       if (moved && ++framesForChanges <= MAX_FRAMES_FOR_CHANGES) needFrame();
       return wantsFrame;
