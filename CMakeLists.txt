@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(prerenderd VERSION 0.1.0 LANGUAGES CXX
+project(prerenderd VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Keeps a JavaScript site readable to search and AI crawlers")
 
 option(PRERENDERD_TESTS "Build the tests" OFF)

@@ -27,6 +27,15 @@ int refresh_command(const OperatorOptions& options, const std::vector<std::strin
       urls.size() == 1 ? "The page is due now." : plain(answer["accepted"]) + " pages are due now.");
 }
 
+int accept_command(const OperatorOptions& options, const std::string& prefix) {
+  const json answer = AdminClient(options).call("POST", "/v1/accept", {{"prefix", prefix}});
+  return report(options, answer,
+                answer["accepted"] == 0
+                    ? fmt::format("Nothing is held under {}.", plain(answer["prefix"]))
+                    : fmt::format("Pages held under {}: {}. They are rendered again, and believed.",
+                                  plain(answer["prefix"]), plain(answer["accepted"])));
+}
+
 int invalidate_command(const OperatorOptions& options, const std::string& prefix, bool withhold) {
   if (prefix.empty()) throw Exit(kExitUsage, "give a PREFIX, or --undo ID");
   const json answer =

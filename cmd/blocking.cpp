@@ -51,8 +51,9 @@ http::Fetched fetch_now(http::Fetch request) {
 Download download_now(std::string url, Duration timeout, const std::function<void(http::Fetch&)>& adjust) {
   Loop loop;
   http::Client client(loop);
-  const auto ask = [&](std::string hop) {
+  const auto ask = [&](std::string hop, http::Headers cookies) {
     http::Fetch request = sitemap_request(std::move(hop), timeout);
+    std::ranges::move(cookies, std::back_inserter(request.headers));
     request.headers.emplace_back("user-agent", kUserAgent);
     if (adjust) adjust(request);
     return client.fetch(std::move(request));
@@ -66,7 +67,7 @@ RenderedOnce render_now(config::Settings settings, const std::string& url, Devic
   const TemporaryFolder state;
   settings.state_dir = state.path();
   const Route* route = settings.site.route(url);
-  RenderRequest request{.url = url, .devices = {device}, .wait_for = route != nullptr ? route->wait_for : ""};
+  RenderRequest request{.url = url, .devices = {device}, .wait_for = route != nullptr ? route->wait_for : "", .record_requests = true};
 
   Loop loop;
   http::Client client(loop);

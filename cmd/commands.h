@@ -50,6 +50,7 @@ int proxy_config_command(const std::string& proxy, const std::string& folder, Se
 int status_command(const OperatorOptions& options, bool watch);
 int explain_command(const OperatorOptions& options, const std::string& url);
 int refresh_command(const OperatorOptions& options, const std::vector<std::string>& urls);
+int accept_command(const OperatorOptions& options, const std::string& prefix);
 int invalidate_command(const OperatorOptions& options, const std::string& prefix, bool withhold);
 int undo_invalidation_command(const OperatorOptions& options, std::int64_t id);
 int pause_command(const OperatorOptions& options, bool paused);

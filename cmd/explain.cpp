@@ -20,9 +20,12 @@ std::string facts(const json& target) {
   table.add({"Key", plain(target["url"])});
   table.add({"Answer", plain(target["summary"])});
   table.add({"Listed", target["listed"] == true ? "yes" : "no, in no sitemap"});
-  table.add({"Verified", target["verified"] == true           ? "yes, all its sources are probed"
-                         : target["route_distrusted"] == true ? "no, probes missed a change on its route"
-                                                              : "no"});
+  table.add({"Verified", target["verified"] == true ? "yes, all its sources are probed" : "no"});
+  for (const json& why : target["unverified_because"]) table.add({"", plain(why)});
+  if (const json& held = target["held"]; !held.is_null()) {
+    table.add({"Held", fmt::format("since {}, as {}; believed {} at the latest", relative(held["since"]),
+                                   plain(held["reason"]), relative(held["until"]))});
+  }
   if (target["invalidated"] == true) table.add({"Invalidated", "yes, see `prerenderd status`"});
   if (!target["detected_at"].is_null()) table.add({"Change detected", relative(target["detected_at"])});
   table.add({"Last render", relative(target["rendered_at"])});
@@ -46,7 +49,7 @@ std::string parts(const json& target) {
   Table sources;
   for (const json& one : target["sources"]) {
     sources.add({plain(one["state"]), fmt::format("{} {}", plain(one["method"]), plain(one["url"]))});
-    const char* learned = one["shell"] == true ? "a sample of the pages with this shell" : "learned";
+    const char* learned = one["shell"] == true ? "a shell that pages share" : "learned";
     sources.add(
         {"", fmt::format("{}, probed {}", one["rule"].is_null() ? learned : "rule " + plain(one["rule"]),
                          relative(one["probed_at"]))});

@@ -95,6 +95,10 @@ class CommandLine {
         ->add_option("URL", urls_, "The pages")
         ->required();
 
+    for_operators("accept", "Believe what is held under a prefix", [this] { return accept_command(options_, location_); })
+        ->add_option("PREFIX", location_, "Such as https://shop.example/p/")
+        ->required();
+
     CLI::App* invalidate = for_operators("invalidate", "Outdate every page under a prefix", [this] {
       return undo_ ? undo_invalidation_command(options_, *undo_)
                    : invalidate_command(options_, location_, withhold_);

@@ -68,9 +68,9 @@ std::string counts(const json& status) {
   Table table;
   table.add({"Site", plain(status["origins"])});
   table.add(
-      {"Targets", fmt::format("{}: {} listed, {} verified, {} outdated, {} failing", plain(targets["all"]),
+      {"Targets", fmt::format("{}: {} listed, {} verified, {} outdated, {} failing, {} held", plain(targets["all"]),
                               plain(targets["listed"]), plain(targets["verified"]),
-                              plain(targets["outdated"]), plain(targets["failing"]))});
+                              plain(targets["outdated"]), plain(targets["failing"]), plain(targets["held"]))});
   table.add({"Sources", plain(status["sources"])});
   table.add({"Awaiting a trigger", waiting("trigger")});
   table.add({"Awaiting a renderer", waiting("render")});
@@ -82,6 +82,12 @@ std::string counts(const json& status) {
 std::string warnings(const json& status) {
   const json& walk = status["walk"];
   Table table;
+  for (const json& incident : status["incidents"]) {
+    table.add({"Incident", fmt::format("{} pages are held since {}. Of each: {}", plain(incident["pages"]),
+                                       relative(incident["since"]), plain(incident["reason"]))});
+    table.add({"", fmt::format("Such as {}. If that is meant: prerenderd accept PREFIX", plain(incident["examples"]))});
+  }
+  for (const json& origin : status["metered_origins"]) table.add({"Origin", plain(origin["advice"])});
   for (const char* name : {"message", "warning"}) {
     if (!walk[name].is_null()) table.add({"Walk", plain(walk[name])});
   }

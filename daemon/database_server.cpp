@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "storage/cluster.h"
+#include "storage/nodes.h"
 #include "storage/postgres/migrate.h"
 
 namespace prerenderd {

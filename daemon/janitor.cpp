@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 
+#include "storage/incidents.h"
 #include "storage/invalidations.h"
 #include "storage/janitor.h"
 #include "storage/reports.h"
@@ -35,13 +36,14 @@ Task<> Janitor::count() {
   const auto counts =
       co_await node_.database.run([](storage::Connection& db) { return storage::take_census(db, 1s); });
   auto& metrics = node_.metrics;
-  for (const char* state : {"all", "listed", "rendered", "verified", "outdated", "failing"}) {
-    metrics.targets(state).Set(counts["targets"][state].get<double>());
+  for (const char* state : {"all", "listed", "rendered", "verified", "outdated", "failing", "held"}) {
+    metrics.targets(state).Set(counts["targets"].at(state).get<double>());
   }
   for (const std::string stage : {"trigger", "render"}) {
     metrics.backlog(stage).Set(counts["backlog"][stage].get<double>());
     metrics.backlog_oldest_seconds(stage).Set(counts["backlog"][stage + "_oldest_seconds"].get<double>());
   }
+  metrics.incidents.Set(counts["open_incidents"].get<double>());
   metrics.sources.Set(counts["sources"].get<double>());
 }
 
@@ -55,6 +57,10 @@ Task<> Janitor::tidy() {
     node_.metrics.targets_retired.Increment(static_cast<double>(retired.size()));
     node_.pages_changed(retired);
     if (retired.size() < storage::kRetiredPerStep) break;
+  }
+  if (co_await node_.database.run(storage::end_deserted_incidents) > 0) {
+    spdlog::info("an incident has ended, since its first pages were deleted");
+    node_.wakeups.announce(Topic::trigger);
   }
   if (Clock::now() - pruned_at_ < kPruneEvery) co_return;
   pruned_at_ = Clock::now();

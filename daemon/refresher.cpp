@@ -1,6 +1,6 @@
 #include "daemon/refresher.h"
 
-#include "storage/schedule.h"
+#include "storage/claims.h"
 
 namespace prerenderd {
 

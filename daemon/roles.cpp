@@ -6,7 +6,6 @@
 #include "daemon/ingest/ingest.h"
 #include "daemon/janitor.h"
 #include "daemon/probe/canary.h"
-#include "daemon/probe/doubts.h"
 #include "daemon/probe/sweep.h"
 #include "daemon/render/chromium/chromium.h"
 #include "daemon/render/http_renderer.h"
@@ -39,12 +38,11 @@ struct Roles::Parts {
       : admission(node.metrics, admission_limits(*node.settings)),
         refresher(node),
         prober(node),
-        doubts(node, prober),
-        lessor(node, prober),
-        completer(node, prober, lessor),
+        claims(node, prober),
+        completer(node, prober, claims),
         janitor(node),
-        admin({node, admission, refresher, lessor, completer}),
-        all{&refresher, &prober, &doubts, &completer, &janitor, &admin} {}
+        admin({node, admission, refresher, claims, completer}),
+        all{&refresher, &prober, &completer, &janitor, &admin} {}
 
   template <class Part>
   Part& add(std::unique_ptr<Part> part) {
@@ -57,8 +55,7 @@ struct Roles::Parts {
   http::Admission admission;
   Refresher refresher;
   Prober prober;
-  Doubts doubts;
-  Lessor lessor;
+  Claims claims;
   Completer completer;
   Janitor janitor;
   admin::Admin admin;
@@ -71,7 +68,7 @@ Roles::Roles(Node& node) : node_(node), parts_(std::make_unique<Parts>(node)), r
   const config::Settings& settings = *node.settings;
   Parts& parts = *parts_;
   if (settings.has_role(config::Role::serve)) {
-    parts.serve = &parts.add(make_serve(node, parts.admission, parts.refresher, parts.doubts));
+    parts.serve = &parts.add(make_serve(node, parts.admission, parts.refresher, parts.prober));
   }
   if (settings.has_role(config::Role::ingest)) parts.add(make_ingest(node));
   if (settings.has_role(config::Role::probe)) {
@@ -80,7 +77,7 @@ Roles::Roles(Node& node) : node_(node), parts_(std::make_unique<Parts>(node)), r
     parts.add(std::make_unique<Canary>(node, parts.prober));
   }
   if (settings.has_role(config::Role::render) && settings.render.engine != config::Engine::none) {
-    parts.add(std::make_unique<RenderRole>(node, parts.lessor, parts.completer, make_renderer(node)));
+    parts.add(std::make_unique<RenderRole>(node, parts.prober, parts.claims, parts.completer, make_renderer(node)));
   }
 }
 

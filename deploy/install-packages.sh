@@ -58,7 +58,7 @@ done
 
 # The tests start their own copies of these. Debian would leave each listening on the network.
 for name in "${names[@]}"; do
-  if [[ -d /run/systemd/system && "$name" =~ ^(nginx|pgbouncer|prometheus) ]]; then
+  if [[ -d /run/systemd/system && "$name" =~ ^(nginx|caddy|haproxy|pgbouncer|prometheus) ]]; then
     "${as_root[@]}" systemctl disable --now "${BASH_REMATCH[1]}.service"
   fi
 done

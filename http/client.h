@@ -21,6 +21,8 @@ struct Fetch {
   bool decompress = true;
   // Refuses to connect to a loopback, private or link-local address, whatever the name resolves to.
   bool public_only = false;
+  // "host:port" to connect to in place of the URL's own, which Host and TLS keep.
+  std::string connect_to;
 };
 
 struct Fetched {

@@ -78,6 +78,11 @@ Transfer::Transfer(Fetch request) : request_(std::move(request)) {
   for (const char* local : {"http://127.0.0.1:", "http://localhost:", "http://[::1]:"}) {
     if (request_.url.starts_with(local)) set(CURLOPT_PROXY, "");
   }
+  if (!request_.connect_to.empty()) {
+    route_.reset(curl_slist_append(nullptr, ("::" + request_.connect_to).c_str()));
+    set(CURLOPT_CONNECT_TO, route_.get());
+    set(CURLOPT_PROXY, "");
+  }
   if (request_.public_only) {
     set(CURLOPT_PROXY, "");  // a proxy would resolve the name out of our sight
     // A connection that another fetch opened never passes open_socket().

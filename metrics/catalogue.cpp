@@ -31,6 +31,8 @@ Catalogue::Catalogue()
           counters("memory_lookups_total", "Lookups in the memory cache.", {{"outcome", {"hit", "miss"}}})),
       memory_bytes(gauge("memory_cache_bytes", "Size of the snapshots held in memory.")),
       miss_seconds(histogram("miss_seconds", "Time a request waited for a render or the origin.", kRender)),
+      checks(counters("checks_total", "Requests whose page was to be checked first, by what that found.",
+                      {{"outcome", {"unchanged", "changed", "skipped"}}})),
       discovered(counters("discovered_total", "Unknown URLs that requests asked for.",
                           {{"outcome", {"created", "rate_limited", "full"}}})),
 
@@ -47,7 +49,7 @@ Catalogue::Catalogue()
       detection_to_snapshot_seconds(histogram("detection_to_snapshot_seconds",
                                               "Time from a detection to the snapshot that shows it.", kLong)),
       targets(gauges("targets", "Targets in the cluster. The states overlap.",
-                     {{"state", {"all", "listed", "rendered", "verified", "outdated", "failing"}}})),
+                     {{"state", {"all", "listed", "rendered", "verified", "outdated", "failing", "held"}}})),
       backlog(gauges("backlog", "Targets in the cluster that wait for a trigger or a renderer.", {kStage})),
       backlog_oldest_seconds(gauges("backlog_oldest_seconds", "Longest wait in the backlog.", {kStage})),
       renders_saved(counter("renders_saved_total", "Routine renders that verified pages did not need.")),
@@ -81,7 +83,8 @@ Catalogue::Catalogue()
                                  {{"reason", {"queue_full", "budget"}}})),
 
       renders(counters("renders_total", "Render results.",
-                       {{"outcome", {"stored", "unchanged", "rejected", "failed"}}})),
+                       {{"outcome", {"stored", "unchanged", "rejected", "failed", "held"}}})),
+      incidents(gauge("incidents", "Incidents in the cluster that have not ended.")),
       render_seconds(histogram("render_seconds", "Time this node's renderer took for a target.", kRender)),
       renders_in_flight(gauge("renders_in_flight", "Targets this node is rendering.")),
       browser_restarts(counters("browser_restarts_total", "Replaced browsers.",

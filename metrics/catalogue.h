@@ -14,6 +14,7 @@ struct Catalogue : Registry {
   Family<Counter> memory_lookups;
   Gauge& memory_bytes;
   Histogram& miss_seconds;
+  Family<Counter> checks;
   Family<Counter> discovered;
 
   Family<Counter> admission_shed;
@@ -50,6 +51,7 @@ struct Catalogue : Registry {
   Family<Counter> triggers_deferred;
 
   Family<Counter> renders;
+  Gauge& incidents;
   Histogram& render_seconds;
   Gauge& renders_in_flight;
   Family<Counter> browser_restarts;

@@ -1,6 +1,6 @@
 #include "storage/invalidations.h"
 
-#include "storage/page_changes.h"
+#include "storage/events.h"
 
 namespace prerenderd::storage {
 
@@ -13,7 +13,7 @@ std::optional<std::int64_t> invalidate(Connection& connection, const std::string
                                        {prefix, withhold, kMaxInvalidations});
     if (rows.empty()) return;
     id = rows[0].integer(0);
-    log_all_pages_changed(connection);
+    touch_any_page(connection);
   });
   return id;
 }
@@ -27,12 +27,12 @@ bool undo_invalidation(Connection& connection, std::int64_t id) {
     connection.query(R"(
       UPDATE targets SET backlog_rank = NULL, backlog_at = NULL
       WHERE id IN (SELECT id FROM targets t
-                   WHERE backlog_rank IS NOT NULL AND starts_with(url, $1) AND generation = rendered_generation
+                   WHERE backlog_rank IS NOT NULL AND starts_with(url, $1) AND generation = rendered_generation AND attempts = 0
                      AND NOT EXISTS (SELECT FROM invalidations
                                      WHERE starts_with(t.url, prefix) AND created_at > coalesce(t.rendered_from, t.leased_at))
                    ORDER BY id FOR NO KEY UPDATE))",
                      {rows[0].view(0)});
-    log_all_pages_changed(connection);
+    touch_any_page(connection);
   });
   return found;
 }

@@ -13,10 +13,7 @@ inline constexpr std::size_t kRetiredPerStep = 1000;
 // Deletes unlisted targets that nobody asked for within `unasked`, or that have been gone for `gone`.
 std::vector<TargetId> retire_targets(Connection& connection, Duration unasked, Duration gone);
 
-// Takes the verified interval from some more pages of a distrusted route. Nothing when none is left.
-std::optional<std::vector<TargetId>> apply_distrust(Connection& connection, Duration verified_interval);
-
-// Deletes what has served its time: page changes, dead nodes, old counts, old distrust.
+// Deletes what has served its time: events, incidents, dead nodes, old counts and the like.
 void prune(Connection& connection);
 
 }  // namespace prerenderd::storage

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "scheduler/source/source.h"
+
 namespace prerenderd::storage {
 namespace {
 
@@ -18,11 +20,17 @@ nlohmann::json take_census(Connection& connection, Duration max_age) {
                                          {max_age}));
   if (!stored.is_null()) return stored;
   return json_of(connection.query(R"(
-    WITH pages AS (
-      SELECT *, rendered_at IS NOT NULL AND NOT not_html AS rendered,
-             generation > rendered_generation
-               OR EXISTS (SELECT FROM invalidations WHERE starts_with(url, prefix) AND created_at > rendered_from) AS outdated
-      FROM targets
+    WITH invalidated AS MATERIALIZED (
+      -- One hash join for each length of prefix, however many invalidations there are.
+      SELECT DISTINCT t.id FROM (
+        SELECT id, rendered_from, left(url, n) AS start
+        FROM (SELECT DISTINCT length(prefix) AS n FROM invalidations) lengths, targets OFFSET 0) t
+      JOIN (SELECT prefix, max(created_at) AS created_at FROM invalidations GROUP BY 1) i
+        ON prefix = start AND created_at > rendered_from
+    ), pages AS (
+      SELECT t.*, rendered_at IS NOT NULL AND NOT not_html AS rendered, h.target_id IS NOT NULL AS held,
+             generation > rendered_generation OR i.id IS NOT NULL OR h.target_id IS NOT NULL AS outdated
+      FROM targets t LEFT JOIN invalidated i USING (id) LEFT JOIN suspicions h ON h.target_id = t.id
     ), counted AS MATERIALIZED (
       SELECT jsonb_build_object(
         'taken_at', rfc3339(now()),
@@ -30,13 +38,14 @@ nlohmann::json take_census(Connection& connection, Duration max_age) {
           'all', count(*), 'listed', count(*) FILTER (WHERE listed), 'rendered', count(*) FILTER (WHERE rendered),
           'current', count(*) FILTER (WHERE rendered AND NOT outdated AND rendered_at + make_interval(secs => interval_s) > now()),
           'verified', count(*) FILTER (WHERE verified), 'outdated', count(*) FILTER (WHERE outdated),
-          'failing', count(failed_at)),
+          'failing', count(failed_at), 'held', count(*) FILTER (WHERE held)),
         'backlog', jsonb_build_object(
           'trigger', count(backlog_rank), 'render', count(*) FILTER (WHERE due_at <= now()),
           'rendering', count(*) FILTER (WHERE lease_expires_at > now()),
           'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(backlog_at))), 0),
           'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_at))), 0)),
-        'sources', (SELECT count(*) FROM sources)) AS counts
+        'sources', (SELECT count(*) FROM sources),
+        'open_incidents', (SELECT count(*) FROM incidents WHERE ended_at IS NULL)) AS counts
       FROM pages
     )
     INSERT INTO census SELECT date_trunc('minute', now()), now(), clock_timestamp() - now(), counts FROM counted
@@ -60,7 +69,16 @@ nlohmann::json cluster_report(Connection& connection) {
       'pass', (SELECT to_json(p) FROM (
         SELECT started_at IS NOT NULL AND ended_at IS NULL AS running, rfc3339(started_at) AS started_at,
                rfc3339(ended_at) AS ended_at, total, probed,
-               ARRAY(SELECT rule FROM canaries WHERE in_doubt) AS rules_in_doubt FROM sweep) p),
+               ARRAY(SELECT rule FROM canaries WHERE tripped) AS rules_in_doubt FROM sweep) p),
+      'incidents', (SELECT coalesce(json_agg(i ORDER BY since), '[]') FROM (
+        SELECT worsening::json ->> 'reason' AS reason, rfc3339(since) AS since,
+               (SELECT rfc3339(max(until)) FROM suspicions WHERE incident_id = incidents.id) AS until,
+               (SELECT count(*) FROM suspicions WHERE incident_id = incidents.id OR target_id = ANY(sentinels)) AS pages,
+               ARRAY(SELECT url FROM targets WHERE id = ANY(sentinels) ORDER BY url) AS examples
+        FROM incidents WHERE ended_at IS NULL) i),
+      'metered_origins', (SELECT coalesce(json_agg(b ORDER BY origin), '[]') FROM (
+        SELECT origin, sources, allowance AS probes_a_day, CASE WHEN day = current_date THEN spent ELSE 0 END AS spent_today
+        FROM origin_budgets WHERE sources > 0) b),
       'invalidations', (SELECT coalesce(json_agg(i ORDER BY id), '[]') FROM (
         SELECT id, prefix, withhold, rfc3339(created_at) AS created_at FROM invalidations) i),
       'distrusted_routes', (SELECT coalesce(json_agg(d), '[]') FROM (
@@ -79,33 +97,48 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
   nlohmann::json report = json_of(connection.query(R"(
     SELECT json_build_object(
       'url', url, 'listed', listed,
-      'outdated', generation > rendered_generation OR i.any_one,
+      'outdated', generation > rendered_generation OR i.any_one OR h.target_id IS NOT NULL,
+      'held', CASE WHEN h.target_id IS NOT NULL THEN json_build_object(
+        'reason', worsening::json ->> 'reason', 'since', rfc3339(since), 'until', rfc3339(until)) END,
+      'unverified_because', ARRAY(
+        SELECT 'It has not been rendered yet.' WHERE rendered_at IS NULL
+        UNION SELECT json_array_elements(gaps::json) ->> 'why' FROM snapshots WHERE target_id = t.id
+        UNION SELECT 'It is not HTML.' WHERE not_html
+        UNION SELECT 'Probes missed a change on its route. A rule that watches the right source mends that.' WHERE d.distrusted
+        UNION SELECT format('Its source %s %s.', split_part(s.url, '?', 1), coalesce(s.ailment,
+                            'is not known to have answered the render as it answers probes. The next render mends that'))
+        FROM baselines b JOIN sources s ON s.id = source_id
+        WHERE b.target_id = t.id AND b.version IS NOT NULL AND (s.ailment IS NOT NULL OR NOT tied OR s.rule_hash <> b.rule_hash)
+        ORDER BY 1),
       'withheld', withheld_generation > rendered_generation OR i.withhold,
       'expired', coalesce(rendered_at + make_interval(secs => interval_s) < now(), false),
       'invalidated', i.any_one, 'verified', verified, 'not_html', not_html, 'generation', generation,
       'awaits_trigger', backlog_rank IS NOT NULL, 'rendering', coalesce(lease_expires_at > now(), false),
       'next_render_at', rfc3339(due_at), 'rendered_at', rfc3339(rendered_at), 'detected_at', rfc3339(detected_at),
       'interval_seconds', nullif(greatest(CASE WHEN verified THEN interval_s END, routine_s), 0),
-      'requests_per_week', round(demand_now(demand, asked_at)::numeric, 1),
-      'route_distrusted', EXISTS (SELECT FROM distrusted_routes d WHERE d.route = t.route),
+      'requests_per_week', round(demand_now(demand, t.asked_at)::numeric, 1),
+      'route_distrusted', d.distrusted,
       'last_failure', CASE WHEN failed_at IS NOT NULL
                            THEN json_build_object('at', rfc3339(failed_at), 'reason', failure, 'attempts', attempts) END,
       'snapshots', (SELECT coalesce(json_agg(s ORDER BY device), '[]') FROM (
-        SELECT device, status, html_bytes AS bytes, rfc3339(stored_at) AS changed_at FROM snapshots WHERE target_id = t.id) s),
+        SELECT device, status, html_bytes AS bytes, rfc3339(coalesce(changed_at, stored_at)) AS changed_at
+        FROM snapshots WHERE target_id = t.id) s),
       'sources', (SELECT coalesce(json_agg(s ORDER BY url), '[]') FROM (
-        SELECT s.method, s.url, s.rule, s.shell, s.failure,
+        SELECT s.method, s.url, s.rule, s.kind >= $3 AS shell, s.failure,
                rfc3339(s.probed_at) AS probed_at, rfc3339(s.changed_at) AS changed_at,
-               CASE WHEN s.noisy_renders >= 3 THEN 'noisy' WHEN s.failures > 0 THEN 'failing'
-                    WHEN s.probed_at IS NULL THEN 'unprobed' ELSE 'ok' END AS state,
+               CASE WHEN s.failures > 0 THEN 'failing' WHEN s.probed_at IS NULL THEN 'unprobed'
+                    WHEN s.ailment IS NOT NULL THEN 'noisy' ELSE 'ok' END AS state,
                coalesce(nullif(s.last_change, ''), '[]')::json AS last_change,
-               ARRAY(SELECT field FROM noise WHERE shape_id = s.shape_id AND masked
-                       AND NOT coalesce(nullif(s.shown, '')::jsonb ? field, false) ORDER BY field) AS masked
+               ARRAY(SELECT key FROM json_each(s.history::json)
+                     WHERE value ->> 'effect' = 'hidden' AND (value ->> 'restlessness')::int >= $4 ORDER BY key) AS masked
         FROM baselines JOIN sources s ON s.id = source_id WHERE target_id = t.id) s))
-    FROM targets t, LATERAL (
+    FROM targets t LEFT JOIN suspicions h ON h.target_id = t.id, LATERAL (
+      SELECT EXISTS (SELECT FROM snapshots JOIN distrusted_routes USING (route) WHERE target_id = t.id) AS distrusted
+    ) d, LATERAL (
       SELECT count(*) > 0 AS any_one, coalesce(bool_or(withhold), false) AS withhold
       FROM invalidations WHERE starts_with(url, prefix) AND created_at > rendered_from) i
     WHERE id = $1 AND url = $2)",
-                                                   {key.id, key.url}));
+                                                   {key.id, key.url, SourceKind::shell, kRestless}));
   if (report.is_null()) return report;
   for (auto& snapshot : report["snapshots"]) snapshot["device"] = name_of(snapshot["device"].get<Device>());
   return report;

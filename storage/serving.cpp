@@ -2,13 +2,25 @@
 
 #include <array>
 
-#include "storage/schedule.h"
+#include <sstream>
+
+#include "storage/claims.h"
 
 namespace prerenderd::storage {
 namespace {
 
-// Between changed pages (1 + demand) and awaited ones (1e9).
-constexpr double kDiscovered = 5e8;
+std::vector<WatchedSource> watched_sources(const std::string& words) {
+  std::vector<WatchedSource> sources;
+  std::istringstream in(words);
+  WatchedSource source;
+  ChangeEvidence evidence;
+  std::int64_t id = 0;
+  int failures = 0;
+  double age = 0;
+  while (in >> id >> evidence.changes >> evidence.exposure_days >> failures >> age >> source.tripped >> source.origin)
+    sources.push_back({SourceId{id}, {change_rate(evidence), Seconds(age)}, failures > 0, source.tripped, source.origin});
+  return sources;
+}
 
 // If a crash loses a request for a render, the next crawler repeats it. Not waiting for the disk keeps
 // serving's few connections free.
@@ -24,7 +36,7 @@ void unsynced(Connection& connection, const std::function<void()>& body) {
 std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
                                        std::optional<std::int64_t> held) {
   const Rows rows =
-      connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)", {key.id, device, held, kDiscovered});
+      connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)", {key.id, device, held, priority::kDiscovered});
   if (rows.empty() || rows[0].view(0) != key.url) return std::nullopt;
   const Row row = rows[0];
   StoredPage page{.not_html = row.boolean(1),
@@ -39,6 +51,8 @@ std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key
   if (!row.null(11)) page.render.recent_render = row.duration(11);
   if (!row.null(12)) {
     page.snapshot = {row.integer(12), row.as<int>(13), row.as<std::size_t>(14), row.text(15), row.bytes(16)};
+    page.snapshot->changed_at = WallTime(row.duration(17));
+    page.sources = watched_sources(row.text(18));
   }
   return page;
 }
@@ -54,7 +68,7 @@ bool discover_target(Connection& connection, const UrlKey& key) {
                   .query(R"(
       INSERT INTO targets (id, url, due_at, priority, listed, unlisted_at, asked_at, demand)
       VALUES ($1, $2, now(), $3, false, now(), now(), 1) ON CONFLICT DO NOTHING)",
-                         {key.id, key.url, kDiscovered})
+                         {key.id, key.url, priority::kDiscovered})
                   .affected() > 0;
   });
   return created;
@@ -70,7 +84,7 @@ Queueing queueing_of(Connection& connection, TargetId target) {
          (SELECT priority, due_at, lease_expires_at FROM targets WHERE priority > 0 AND priority >= $2::real
           ORDER BY priority DESC, due_at LIMIT 1000) line
     WHERE me.id = $1)",
-                                     {target, kDiscovered});
+                                     {target, priority::kDiscovered});
   return {rows[0].as<int>(0), rows[0].as<int>(1)};
 }
 
@@ -96,32 +110,6 @@ void add_demand(Connection& connection, std::span<const Demand> demand) {
                      {Param::array(demand, &Demand::target), Param::array(demand, &Demand::requests)});
     if (!stale.empty()) make_due(connection, stale, Urgency::stale);
   });
-}
-
-PageChanges page_changes_since(Connection& connection, const std::optional<LogPosition>& position) {
-  constexpr std::size_t kMostTargets = 100'000;
-  // Transactions commit out of order, so the position is a snapshot and not the highest id seen. A restore,
-  // a failover or a crash can use ids again, so it also holds the time of the statistics, which those reset.
-  const Rows rows = connection.query(R"(
-    SELECT pg_current_snapshot(), life,
-           life IS DISTINCT FROM $2 OR pg_snapshot_xmax($1) > pg_snapshot_xmax(pg_current_snapshot())
-    FROM concat(rfc3339(pg_stat_get_bgwriter_stat_reset_time())) AS life
-    UNION ALL
-    (SELECT NULL, target::text, target_ids IS NULL
-     FROM page_changes LEFT JOIN LATERAL unnest(target_ids) AS target ON true
-     WHERE xid >= pg_snapshot_xmin($1) AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $3))",
-                                     {position ? Param(position->snapshot) : std::nullopt,
-                                      position ? Param(position->life) : std::nullopt, kMostTargets});
-  PageChanges changes{.all = rows.size() > kMostTargets};
-  for (const Row& row : rows) {
-    if (!row.null(0)) {
-      changes.position = {row.text(0), row.text(1)};
-    } else if (!row.null(1)) {
-      changes.targets.push_back(row.as<TargetId>(1));
-    }
-    changes.all = changes.all || row.boolean(2);
-  }
-  return changes;
 }
 
 }  // namespace prerenderd::storage

@@ -7,6 +7,7 @@
 
 #include "scheduler/render/device.h"
 #include "scheduler/serve/render_pace.h"
+#include "scheduler/source/value_order.h"
 #include "scheduler/url/site.h"
 #include "storage/postgres/connection.h"
 
@@ -32,6 +33,15 @@ struct StoredSnapshot {
   WallTime changed_at{};  // moves only with the content; zero if unknown
 };
 
+// One of a page's sources, as far as a check needs to know it.
+struct WatchedSource {
+  SourceId id{};
+  Exposure exposure;
+  bool failing = false;
+  bool tripped = false;  // its rule's canary tripped, and it has not been probed since
+  std::string origin;
+};
+
 struct StoredPage {
   bool not_html = false;
   bool outdated = false;
@@ -39,6 +49,7 @@ struct StoredPage {
   Duration fresh_for{};  // negative once past its interval
   RenderState render;
   std::optional<StoredSnapshot> snapshot;
+  std::vector<WatchedSource> sources;
 };
 
 // Nothing if there is no such target. The body of a snapshot with the tag `held` is left out.
@@ -60,18 +71,5 @@ struct Demand {
   bool stale = false;  // it was served past its interval
 };
 void add_demand(Connection& connection, std::span<const Demand> demand);
-
-struct LogPosition {
-  std::string snapshot;
-  std::string life;  // of the server, within which no transaction id is used twice
-};
-
-struct PageChanges {
-  LogPosition position;  // to pass to the next call
-  bool all = false;
-  std::vector<TargetId> targets;
-};
-// What was committed since `position`. With none, everything counts as changed.
-PageChanges page_changes_since(Connection& connection, const std::optional<LogPosition>& position);
 
 }  // namespace prerenderd::storage

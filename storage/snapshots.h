@@ -1,34 +1,25 @@
 #pragma once
 
-#include <map>
-#include <span>
-#include <vector>
-
-#include "scheduler/base/ids.h"
-#include "scheduler/target/snapshot.h"
+#include "scheduler/target/target.h"
 #include "storage/postgres/connection.h"
 
-// Steps on rows of `snapshots`, for a transaction that has locked their targets.
 namespace prerenderd::storage {
 
-using SnapshotKey = std::pair<TargetId, Device>;
+// Rows of `snapshots`, for a transaction that has locked their targets.
 
-struct SnapshotWrite {
-  TargetId target{};
-  const Snapshot* snapshot = nullptr;
+using Pages = std::unordered_map<TargetId, PageRows>;
+
+// One page before and after its result.
+struct PageWrite {
+  const PageRows* before;
+  const PageRows* after;
+  const Result* result;
 };
 
-struct ShrinkNote {
-  TargetId target{};
-  Device device{};
-  std::optional<int> shrunk_to;
-};
+std::string encode_words(const Look& look);
+std::vector<std::uint32_t> decode_words(std::string_view text);
 
-std::map<SnapshotKey, SnapshotFacts> snapshot_facts(Connection& connection,
-                                                    std::span<const TargetId> targets);
-void write_snapshots(Connection& connection, std::span<const SnapshotWrite> writes);
-void note_shrinks(Connection& connection, std::span<const ShrinkNote> notes);
-// Those for a device that is no longer rendered would otherwise pass for current if it came back.
-void delete_snapshots(Connection& connection, std::span<const SnapshotKey> keys);
+void load_snapshots(Connection& connection, const Param& ids, Pages& pages);
+void save_snapshots(Connection& connection, std::span<const PageWrite> writes);
 
 }  // namespace prerenderd::storage

@@ -2,154 +2,316 @@
 
 #include <nlohmann/json.hpp>
 
+#include "scheduler/source/rule_source.h"
 #include "scheduler/url/url.h"
+#include "storage/events.h"
+#include "storage/postgres/columns.h"
 
-namespace prerenderd::storage {
+namespace prerenderd {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FieldChange, field, from, to)
+NLOHMANN_JSON_SERIALIZE_ENUM(FieldHistory::Effect, {{FieldHistory::Effect::unknown, "unknown"},
+                                                    {FieldHistory::Effect::hidden, "hidden"},
+                                                    {FieldHistory::Effect::shown, "shown"}})
+
+namespace storage {
 namespace {
 
 using nlohmann::json;
 using Text = std::optional<std::string>;
 
-std::string encode_change(const std::vector<FieldChange>& change) {
-  json list = json::array();
-  for (const auto& [field, from, to] : change) list.push_back({{"field", field}, {"from", from}, {"to", to}});
-  return list.dump();
+Text encode_history(const History& history) {
+  if (history.empty()) return std::nullopt;
+  json all;
+  for (const auto& [field, past] : history) {
+    json& one = all[field] = {{"restlessness", past.restlessness}, {"effect", past.effect}, {"undecided", past.undecided}};
+    if (past.judged_by) one["judged_by"] = *past.judged_by;
+    if (past.moved_from) one["moved_from"] = *past.moved_from;
+  }
+  return all.dump();
 }
 
-std::string encode_unless_empty(const Fields& fields) {
-  return fields.empty() ? "" : encode(fields);
+History decode_history(std::string_view text) {
+  History history;
+  const json all = text.empty() ? json::object() : json::parse(text);
+  for (const auto& [field, one] : all.items()) {
+    FieldHistory& past = history[field] = {.restlessness = one.value("restlessness", 0),
+                                           .effect = one.value("effect", FieldHistory::Effect::unknown),
+                                           .undecided = one.value("undecided", 0)};
+    if (one.contains("judged_by")) past.judged_by = one["judged_by"].get<TargetId>();
+    if (one.contains("moved_from")) past.moved_from = one["moved_from"].get<std::string>();
+  }
+  return history;
 }
 
-Fields decode_unless_empty(std::string_view text) {
-  return text.empty() ? Fields{} : decode_fields(text);
+template <class T>
+Columns<Source>::Column of_reading(std::string_view name, T Reading::* member) {
+  return {name, [member](const Source& source) { return source.last ? (*source.last).*member : T{}; },
+          [member](Source& source, T value) {
+            if (source.last) (*source.last).*member = std::move(value);
+          }};
+}
+
+template <class T>
+Columns<Source>::Column of_evidence(std::string_view name, T ChangeEvidence::* member) {
+  return {name, [member](const Source& source) { return source.evidence.*member; },
+          [member](Source& source, T value) { source.evidence.*member = value; }};
+}
+
+// Those that any probe may write. The large ones are sent only when they differ.
+const Columns<Source> kColumns{
+    of_reading("rule_hash", &Reading::rule_hash),
+    of_reading("withholds", &Reading::withholds),
+    of_reading("etag", &Reading::etag),
+    of_reading("last_modified", &Reading::last_modified),
+    of_evidence("changes", &ChangeEvidence::changes),
+    of_evidence("exposure_days", &ChangeEvidence::exposure_days),
+    {"version", &Source::version},
+    {"failures", &Source::failures},
+    {"disputes", &Source::disputes},
+    {"strays", &Source::strays},
+    {"missed", &Source::missed},
+    {"probed_at", &Source::probed_at},
+    {"read_at", &Source::read_at},
+    {"changed_at", &Source::changed_at},
+    {"lane", &Source::lane},
+    {"due_at", &Source::due_at},
+    {"failure", [](const Source& source) { return source.failures > 0 ? Text(source.failure) : Text(); },
+     [](Source& source, const Text& text) { source.failure = text.value_or(""); }},
+    {"history", [](const Source& source) { return encode_history(source.history); },
+     [](Source& source, const Text& text) { source.history = decode_history(text.value_or("")); }},
+    {"ailment", [](const Source& source) { return source.ailment(); }, [](Source&, const Text&) {}},
+};
+
+// The page after the last one that was asked, among those that share a shell.
+std::optional<std::string> next_candidate(Connection& connection, const Source& source) {
+  if (source.kind < SourceKind::shell) return std::nullopt;
+  const Rows rows = connection.query(R"(
+    SELECT url FROM ((SELECT target_id FROM baselines WHERE source_id = $1 AND target_id > $2 ORDER BY 1 LIMIT 20)
+                     UNION ALL
+                     (SELECT target_id FROM baselines WHERE source_id = $1 AND target_id < $2 ORDER BY 1 LIMIT 20)) b
+    JOIN targets t ON t.id = target_id WHERE strpos(url, '#') = 0 ORDER BY t.id < $2, t.id LIMIT 1)",
+                                     {source.id, stable_hash(source.url)});
+  return rows.empty() ? std::nullopt : std::optional(rows[0].text(0));
 }
 
 }  // namespace
 
-FieldNames changed_fields(std::string_view last_change) {
-  FieldNames names;
-  if (last_change.empty()) return names;
-  for (const json& change : json::parse(last_change)) names.insert(change.at("field").get<std::string>());
-  return names;
+SourceRequest request_in(const Row& row, int first) {
+  const Fields headers = row.view(first + 3).empty() ? Fields{} : decode_fields(row.view(first + 3));
+  return {row.text(first), row.text(first + 1), row.text(first + 2), {headers.begin(), headers.end()}};
 }
 
-Headers decode_headers(std::string_view stored) {
-  const Fields headers = decode_unless_empty(stored);
-  return {headers.begin(), headers.end()};
+Credentials credentials_in(const Row& row, int column) {
+  const json secret = json::parse(row.view(column));
+  return {.headers = secret.at("headers").get<Headers>(),
+          .parameters = secret.at("parameters").get<std::vector<std::string>>()};
 }
 
-void create_sources(Connection& connection, std::span<const SourceIdentity* const> sources) {
+void create_sources(Connection& connection, SiteId site, std::span<const SourceIdentity* const> sources) {
   if (sources.empty()) return;
-  const auto column = [&](auto pick) {
-    return Param::array(sources, [&](const SourceIdentity* s) { return pick(*s); });
-  };
+  std::map<CredentialsId, std::string> secrets;
+  for (const SourceIdentity* source : sources) {
+    if (const auto& sent = source->credentials) {
+      secrets[sent->id] = json{{"headers", sent->headers}, {"parameters", sent->parameters}}.dump(
+          -1, ' ', false, json::error_handler_t::replace);
+    }
+  }
+  if (!secrets.empty()) {
+    connection.query(R"(
+      INSERT INTO credentials AS c SELECT * FROM unnest($1::bigint[], $2::text[])
+      ON CONFLICT (id) DO UPDATE SET secret = excluded.secret WHERE c.secret <> excluded.secret)",
+                     {Param::array(secrets, [](auto& pair) { return pair.first; }),
+                      Param::array(secrets, [](auto& pair) { return pair.second; })});
+  }
+  std::map<SourceId, const SourceIdentity*> unique;
+  for (const SourceIdentity* source : sources) unique[source->id] = source;
+  const auto column = [&](auto pick) { return Param::array(unique, [&](auto& pair) { return pick(*pair.second); }); };
+  // A site that starts to need a key keeps its sources. A rule's headers are never stored.
   connection.query(
       R"(
-    INSERT INTO sources (id, origin, rule, shape, shape_id, method, url, body, headers, shell)
-    SELECT * FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::bigint[], $6::text[], $7::text[],
-                         $8::text[], $9::text[], $10::boolean[])
-    ORDER BY 1 ON CONFLICT DO NOTHING)",
-      {column([](auto& s) { return s.id; }), column([](auto& s) { return origin_of(s.request.url); }),
+    INSERT INTO sources AS s (site, id, origin, rule, shape, shape_id, method, url, body, headers, kind, credentials_id)
+    SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::text[], $8::text[],
+                             $9::text[], $10::text[], $11::smallint[], $12::bigint[])
+    ON CONFLICT (id) DO UPDATE SET credentials_id = excluded.credentials_id, headers = excluded.headers
+    WHERE excluded.credentials_id IS NOT NULL AND s.credentials_id IS DISTINCT FROM excluded.credentials_id)",
+      {site, column([](auto& s) { return s.id; }), column([](auto& s) { return origin_of(s.request.url); }),
        column([](auto& s) { return s.rule; }), column([](auto& s) { return s.shape; }),
-       column([](auto& s) { return s.shape ? std::optional(stable_hash(*s.shape)) : std::nullopt; }),
+       column([](auto& s) { return s.shape ? std::optional(shape_id(s)) : std::nullopt; }),
        column([](auto& s) { return s.request.method; }), column([](auto& s) { return s.request.url; }),
        column([](auto& s) { return s.request.body; }), column([](auto& s) {
-         return s.rule ? "" : encode_unless_empty({s.request.headers.begin(), s.request.headers.end()});
+         return s.rule || s.request.headers.empty() ? "" : encode({s.request.headers.begin(), s.request.headers.end()});
        }),
-       column([](auto& s) { return s.shell; })});
+       column([](auto& s) { return s.kind; }),
+       column([](auto& s) { return s.credentials ? std::optional(s.credentials->id) : std::nullopt; })});
 }
 
-LockedSources lock_sources(Connection& connection,
-                           const std::map<SourceId, std::optional<std::int64_t>>& expected) {
-  LockedSources locked;
-  if (expected.empty()) return locked;
-  const Rows rows = connection.query(R"(
-    SELECT id, shape_id, fingerprint, rule_hash, withholds, etag, last_modified,
-           CASE WHEN fingerprint IS DISTINCT FROM expected OR unprobed <> '' THEN fields END,
-           version, failures, noisy_renders, date_part('epoch', probed_at), date_part('epoch', changed_at),
-           date_part('epoch', noisy_until), changes, exposure_days, streaks, unprobed,
-           date_part('epoch', date_trunc('milliseconds', now())), shell, shown, disagreements, repeats
-    FROM sources JOIN unnest($1::bigint[], $2::bigint[]) AS k(id, expected) USING (id)
-    WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE OF sources)",
-                                     {Param::array(expected, [](auto& pair) { return pair.first; }),
-                                      Param::array(expected, [](auto& pair) { return pair.second; })});
-  for (const Row& row : rows) {
-    const auto maybe = [&](int column) {
-      return row.null(column) ? std::nullopt : std::optional(row.integer(column));
-    };
-    locked.states[row.as<SourceId>(0)] = {
-        .id = row.as<SourceId>(0),
-        .shape_id = maybe(1),
-        .fingerprint = maybe(2),
-        .last = {decode_unless_empty(row.view(7)), row.integer(3), row.boolean(4), row.text(5), row.text(6)},
-        .version = row.as<int>(8),
-        .failures = row.as<int>(9),
-        .noisy_renders = row.as<int>(10),
-        .disagreements = row.as<int>(21),
-        .repeats = row.as<int>(22),
-        .probed_at = row.time(11),
-        .changed_at = row.time(12),
-        .noisy_until = row.time(13),
-        .evidence = {row.real(14), row.real(15)},
-        .shell = row.boolean(19),
-        .streaks = decode_unless_empty(row.view(16)),
-        .unprobed = decode_unless_empty(row.view(17)),
-        .shown = decode_unless_empty(row.view(20))};
-    locked.now = WallTime(row.duration(18));
+Sources lock_sources(Connection& connection, std::span<const SourceId> ids) {
+  Sources sources;
+  if (ids.empty()) return sources;
+  static const std::string kLock = fmt::format(R"(
+    SELECT id, kind, shape_id, url, fields, (SELECT history FROM shapes WHERE id = shape_id), {}
+    FROM sources WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE)", kColumns.select());
+  for (const Row& row : connection.query(kLock, {Param::array(ids)})) {
+    Source& source = sources.rows[row.as<SourceId>(0)] = {
+        row.as<SourceId>(0), row.as<SourceKind>(1), Codec<std::optional<ShapeId>>::read(row, 2), row.text(3)};
+    if (!row.null(4)) source.last = Reading{decode_fields(row.view(4))};
+    if (!row.null(5) && !sources.priors.contains(*source.shape)) sources.priors[*source.shape] = decode_history(row.view(5));
+    kColumns.read(source, row, 6);
   }
-  return locked;
+  return sources;
 }
 
-void save_sources(Connection& connection, const std::map<SourceId, SourceState>& states) {
-  if (states.empty()) return;
-  const auto column = [&](auto pick) {
-    return Param::array(states, [&](auto& pair) { return pick(pair.second); });
-  };
-  // A hint that arrived during the probe keeps the source due.
-  connection.query(R"(
-    UPDATE sources s
-    SET fingerprint = n.fingerprint, rule_hash = n.rule_hash, withholds = n.withholds, etag = n.etag,
-        last_modified = n.last_modified, fields = coalesce(n.fields, s.fields), version = n.version,
-        failures = n.failures, noisy_renders = n.noisy_renders, probed_at = n.probed_at, changed_at = n.changed_at,
-        noisy_until = n.noisy_until, changes = n.changes, exposure_days = n.exposure_days, streaks = n.streaks,
-        unprobed = n.unprobed, last_change = coalesce(n.last_change, s.last_change), url = coalesce(n.url, s.url),
-        failure = CASE WHEN n.failures > 0 THEN coalesce(n.failure, s.failure) END, shown = n.shown,
-        disagreements = n.disagreements, repeats = n.repeats,
-        due_at = CASE WHEN s.due_at = 'epoch' THEN s.due_at ELSE coalesce(n.due_at, s.due_at) END,
-        spread_from = CASE WHEN n.spread THEN -9223372036854775808 ELSE s.spread_from END
-    FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::boolean[], $5::text[], $6::text[], $7::text[], $8::int[],
-                $9::int[], $10::int[], $11::timestamptz[], $12::timestamptz[], $13::timestamptz[], $14::real[],
-                $15::real[], $16::text[], $17::text[], $18::text[], $19::text[], $20::timestamptz[], $21::boolean[],
-                $22::text[], $23::text[], $24::int[], $25::int[])
-      AS n(id, fingerprint, rule_hash, withholds, etag, last_modified, fields, version, failures, noisy_renders,
-           probed_at, changed_at, noisy_until, changes, exposure_days, streaks, unprobed, last_change, url, due_at, spread,
-           failure, shown, disagreements, repeats)
-    WHERE s.id = n.id AND s.id = ANY($1::bigint[]))",
-                   {column([](auto& s) { return s.id; }),
-                    column([](auto& s) { return s.fingerprint; }),
-                    column([](auto& s) { return s.last.rule_hash; }),
-                    column([](auto& s) { return s.last.withholds; }),
-                    column([](auto& s) { return s.last.etag; }),
-                    column([](auto& s) { return s.last.last_modified; }),
-                    column([](auto& s) { return s.rewritten ? Text(encode(s.last.fields)) : Text(); }),
-                    column([](auto& s) { return s.version; }),
-                    column([](auto& s) { return s.failures; }),
-                    column([](auto& s) { return s.noisy_renders; }),
-                    column([](auto& s) { return s.probed_at; }),
-                    column([](auto& s) { return s.changed_at; }),
-                    column([](auto& s) { return s.noisy_until; }),
-                    column([](auto& s) { return s.evidence.changes; }),
-                    column([](auto& s) { return s.evidence.exposure_days; }),
-                    column([](auto& s) { return encode_unless_empty(s.streaks); }),
-                    column([](auto& s) { return encode_unless_empty(s.unprobed); }),
-                    column([](auto& s) { return s.change ? Text(encode_change(*s.change)) : Text(); }),
-                    column([](auto& s) { return s.url; }),
-                    column([](auto& s) { return s.due_at; }),
-                    column([](auto& s) { return s.spread; }),
-                    column([](auto& s) { return s.failure; }),
-                    column([](auto& s) { return encode_unless_empty(s.shown); }),
-                    column([](auto& s) { return s.disagreements; }),
-                    column([](auto& s) { return s.repeats; })});
+void save_sources(Connection& connection, const Sources& before, const Sources& after) {
+  std::vector<const Source*> rows;
+  for (const auto& [id, source] : after.rows) {
+    if (source != before.rows.at(id)) rows.push_back(&source);
+  }
+  if (!rows.empty()) {
+    const auto if_new = [&](auto pick, auto spell) {
+      return Param::array(rows, [&](const Source* source) {
+        return pick(*source) == pick(before.rows.at(source->id)) ? Text() : Text(spell(*source));
+      });
+    };
+    static const Fields kUnread;
+    std::vector<Param> params{
+        Param::array(rows, &Source::id),
+        if_new([](auto& s) -> auto& { return s.last ? s.last->fields : kUnread; }, [](auto& s) { return encode(s.last->fields); }),
+        if_new([](auto& s) { return s.version; }, [](auto& s) { return json(s.last_change).dump(); }),
+        if_new([](auto& s) -> auto& { return s.url; }, [](auto& s) { return s.url; })};
+    const std::string arrays = kColumns.bind(params, rows, [](const Source* source) -> auto& { return *source; });
+    connection.query_with(fmt::format(R"(
+      UPDATE sources s
+      SET fields = coalesce(n.fields, s.fields), last_change = coalesce(n.last_change, s.last_change),
+          url = coalesce(n.url, s.url), {}
+      FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], {}) AS n(id, fields, last_change, url, {})
+      WHERE s.id = n.id AND s.id = ANY($1::bigint[]))", kColumns.assign_from("n"), arrays, kColumns.names()), params);
+  }
+  // A prior is only advice, so one that two transactions write at once may lose a step.
+  for (const auto& [shape, prior] : after.priors) {
+    const auto was = before.priors.find(shape);
+    if (was == before.priors.end() ? prior.empty() : prior == was->second) continue;
+    connection.query(R"(
+      INSERT INTO shapes VALUES ($1, coalesce($2, '')) ON CONFLICT (id) DO UPDATE SET history = excluded.history)",
+                     {shape, encode_history(prior)});
+  }
 }
 
-}  // namespace prerenderd::storage
+RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> probes, bool dry_run,
+                             Duration verified_interval) {
+  std::vector<SourceId> ids;
+  ids.reserve(probes.size());
+  for (const ProbeRecord& record : probes) ids.push_back(record.source);
+  RecordedProbes recorded;
+  connection.transaction([&] {
+    recorded = {};
+    const Sources before = lock_sources(connection, ids);
+    const WallTime now = database_now(connection);
+    Sources after{.priors = before.priors};
+    std::vector<SourceId> fanning_out;
+    std::vector<Detection> strays;
+    for (ProbeRecord& record : probes) {
+      const auto found = before.rows.find(record.source);
+      if (found == before.rows.end()) {
+        recorded.outcomes.push_back(ProbeOutcome::unchanged);  // its last page is gone
+        continue;
+      }
+      const Source& source = found->second;
+      History& prior = after.priors[source.shape.value_or(ShapeId{})];
+      record.probe.sent_at = now - record.age;
+      Probed probed = on_probe(source, prior, record.probe, {now, dry_run, next_candidate(connection, source)});
+      // A hint that arrived during the probe keeps the source urgent.
+      if (record.reschedule && probed.source.lane != ProbeLane::urgent) {
+        probed.source.due_at = record.reschedule(source, probed.source, now);
+        probed.source.lane = ProbeLane::routine;
+      }
+      recorded.outcomes.push_back(probed.outcome);
+      recorded.urgent = recorded.urgent || probed.source.lane == ProbeLane::urgent;
+      if (probed.renew) recorded.to_renew.push_back(source.id);
+      if (probed.fan_out) fanning_out.push_back(source.id);
+      if (probed.stray_page) strays.push_back({*probed.stray_page, source.id});
+      prior = std::move(probed.prior);
+      after.rows[source.id] = std::move(probed.source);
+    }
+    save_sources(connection, before, after);
+    recorded.fan_out = fan_out(connection, fanning_out, strays, verified_interval);
+  });
+  return recorded;
+}
+
+void set_rule_sources(Connection& connection, SiteId site, std::span<const RuleSource> wanted,
+                      Duration verified_interval) {
+  if (wanted.empty()) return;
+  std::vector<const SourceIdentity*> sources;
+  for (const RuleSource& one : wanted) {
+    if (one.source) sources.push_back(&*one.source);
+  }
+  const Param targets = Param::array(wanted, &RuleSource::target);
+  const Param ids = Param::array(wanted, [](const RuleSource& one) {
+    return one.source ? std::optional(one.source->id) : std::nullopt;
+  });
+  connection.transaction([&] {
+    create_sources(connection, site, sources);
+    const auto replaced = connection
+                              .query(R"(
+      WITH wanted AS (
+        SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS k(target_id, source_id)
+      ), added AS (
+        INSERT INTO baselines (source_id, target_id, version)
+        SELECT source_id, target_id, s.version
+        FROM wanted JOIN sources s ON s.id = source_id JOIN targets t ON t.id = target_id
+        WHERE s.id = ANY($2::bigint[]) AND t.id = ANY($1::bigint[])
+        ON CONFLICT DO NOTHING RETURNING target_id
+      ), dropped AS (
+        DELETE FROM baselines b USING wanted w, sources s
+        WHERE b.target_id = ANY($1::bigint[]) AND b.target_id = w.target_id AND s.id = b.source_id
+          AND s.rule IS NOT NULL AND b.source_id IS DISTINCT FROM w.source_id
+        RETURNING b.target_id
+      ), gapped AS (
+        UPDATE snapshots SET gaps = coalesce(gaps, '[{"why": "Its rule has changed since it was rendered."}]')
+        WHERE target_id = ANY(ARRAY(SELECT target_id FROM dropped))
+      )
+      SELECT id FROM targets WHERE verified AND id = ANY(ARRAY(TABLE added UNION TABLE dropped)))",
+                                     {targets, ids})
+                              .ids<TargetId>();
+    touch_pages(connection, reverify(connection, replaced, verified_interval));
+  });
+}
+
+std::optional<TargetId> apply_rules(Connection& connection, SiteId site, const std::vector<Rule>& rules, TargetId from,
+                                    Duration verified_interval) {
+  constexpr std::size_t kTargets = 2000;
+  const Rows rows = connection.query(R"(
+    SELECT id, url, (SELECT s.id FROM baselines JOIN sources s ON s.id = source_id
+                     WHERE target_id = t.id AND s.rule IS NOT NULL LIMIT 1)
+    FROM targets t WHERE t.id >= $1 ORDER BY t.id LIMIT $2)",
+                                     {from, kTargets});
+  std::vector<RuleSource> wrong;
+  for (const Row& row : rows) {
+    RuleSource wanted{row.as<TargetId>(0), rule_source(rules, row.view(1))};
+    const bool right = wanted.source ? !row.null(2) && row.as<SourceId>(2) == wanted.source->id : row.null(2);
+    if (!right) wrong.push_back(std::move(wanted));
+  }
+  set_rule_sources(connection, site, wrong, verified_interval);
+  return rows.size() < kTargets ? std::nullopt : std::optional(rows[kTargets - 1].as<TargetId>(0));
+}
+
+std::vector<TargetId> tie_baseline(Connection& connection, TargetId target, SourceId source,
+                                   Duration verified_interval) {
+  std::vector<TargetId> verified;
+  connection.transaction([&] {
+    connection.query(R"(
+      UPDATE baselines SET tied = true
+      WHERE source_id = $2 AND version IS NOT NULL
+        AND target_id = (SELECT id FROM targets
+                         WHERE id = $1 AND probed_before AND attempts = 0 AND generation = rendered_generation
+                         FOR NO KEY UPDATE))",
+                     {target, source});
+    verified = reverify(connection, {&target, 1}, verified_interval);
+    touch_pages(connection, verified);
+  });
+  return verified;
+}
+
+}  // namespace storage
+}  // namespace prerenderd

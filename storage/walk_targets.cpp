@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "storage/hints.h"
+#include "storage/backlog.h"
 
 namespace prerenderd::storage {
 namespace {
@@ -56,7 +56,7 @@ WalkCounts upsert(Connection& connection, std::span<const Listing> listings) {
     SELECT id, now() + due_in, true, lastmod, url
     FROM unnest($1::bigint[], $2::interval[], $3::bigint[], $4::text[]) AS page (id, due_in, lastmod, url)
     ON CONFLICT (id) DO UPDATE
-    SET listed = true, unlisted_at = NULL, lastmod = excluded.lastmod,
+    SET listed = true, dropped = false, unlisted_at = NULL, lastmod = excluded.lastmod,
         due_at = CASE WHEN t.rendered_at IS NULL AND t.lease IS NULL AND t.attempts = 0
                       THEN least(t.due_at, excluded.due_at) ELSE t.due_at END
     WHERE NOT t.listed
@@ -138,7 +138,7 @@ std::size_t unlist_targets(Connection& connection, WalkNumber walk, std::span<co
       WITH locked AS MATERIALIZED (
         SELECT id FROM targets WHERE id = ANY($1::bigint[]) AND listed ORDER BY id FOR NO KEY UPDATE)
       UPDATE targets t
-      SET listed = false, unlisted_at = now(), requeue = requeue OR lease IS NOT NULL,
+      SET listed = false, dropped = true, unlisted_at = now(), requeue = requeue OR lease IS NOT NULL,
           due_at = CASE WHEN lease IS NULL THEN least(due_at, now() + abs(t.id % $2) * interval '1 ms')
                         ELSE due_at END
       FROM locked WHERE t.id = locked.id)",

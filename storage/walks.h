@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include <nlohmann/json.hpp>
+
 #include "scheduler/sitemap/reader.h"
 #include "storage/postgres/connection.h"
 
@@ -45,5 +47,11 @@ std::optional<Duration> end_walk(Connection& connection, WalkNumber walk, const 
                                  Duration interval);
 // For a walk that is cut short. The next one is due as after a failure.
 void abandon_walk(Connection& connection, WalkNumber walk);
+
+// Makes a walk due. One that is running does not count, since it may be past what changed.
+void request_walk(Connection& connection);
+
+// `walk` in /v1/status.
+nlohmann::json walk_status(Connection& connection);
 
 }  // namespace prerenderd::storage

@@ -5,7 +5,7 @@
 #include "cmd/blocking.h"
 #include "cmd/doctor/checks.h"
 #include "daemon/host/private_cluster.h"
-#include "storage/cluster.h"
+#include "storage/nodes.h"
 #include "storage/postgres/migrate.h"
 
 namespace prerenderd {

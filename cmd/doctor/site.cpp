@@ -2,8 +2,10 @@
 
 #include "cmd/blocking.h"
 #include "cmd/doctor/checks.h"
+#include "daemon/node/node.h"
 #include "daemon/render/chromium/process.h"
 #include "scheduler/base/html.h"
+#include "scheduler/render/status.h"
 #include "scheduler/sitemap/frontier.h"
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/target/snapshot.h"
@@ -51,6 +53,31 @@ struct Sample {
   }
 };
 
+// The daemon may yet find that the page does without a request, so these are only warnings.
+Finding judge_inputs(const config::Settings& settings, const std::string& page, const Render& render,
+                     const std::string& detail) {
+  if (render.seen.empty() || settings.probe.interval == 0ms) return {ok, detail};
+  const Reaches reaches = reaches_of(settings);
+  const Inputs inputs = inputs_of(
+      page, render, {settings.probe.rules, settings.probe.reads, reaches, settings.probe.learn}, wall_now());
+  if (!inputs.failed.empty()) {
+    return {
+        warning, fmt::format("{}, but {}", detail, inputs.failed[0].what),
+        "The page is not verified while that fails. If the address is private, add it to site.api_origins."};
+  }
+  // A POST that can be asked as a GET needs nothing from the operator.
+  if (std::ssize(inputs.gaps) >
+      std::ranges::count_if(inputs.questions, [](const Question& one) { return one.as_get.has_value(); }))
+    return {warning, detail + ", but may not be verified", inputs.gaps[0].why};
+  for (const Input& input : inputs.sources) {
+    const std::string_view origin = origin_of(input.source.request.url);
+    if (reaches.of(origin) != Reach::metered) continue;
+    return {warning, fmt::format("{}; it reads from {}, which gets few probes", detail, origin),
+            "If that origin can take more, naming it in site.api_origins makes pages fresher."};
+  }
+  return {ok, detail};
+}
+
 }  // namespace
 
 Finding check_browser(const config::Settings& settings) {
@@ -69,6 +96,12 @@ Finding check_sitemap(const config::Settings& settings, std::string& page) {
     const auto normal = normalize_url(url);
     if (!normal) return {failed, url + " is not an http or https URL", "Correct it where the site names it."};
     const Download document = download(settings, *normal);
+    const int status = document.answer.status;
+    if ((status == 404 || status == 410) && url == settings.site.origins.front() + "/sitemap.xml" &&
+        settings.sitemap.urls.empty() && settings.sitemap.follow_links != config::FollowLinks::never) {
+      return {warning, "the site has no sitemap, so links are followed from its home page",
+              "If it has one, name it in robots.txt or sitemap.urls."};
+    }
     if (!document.has_document()) {
       return {failed, fmt::format("{}: {}", document.url, document.failure()),
               document.answer.status == 0
@@ -105,7 +138,10 @@ Finding check_render(const config::Settings& settings, const std::string& page) 
   const auto [render, refused] = render_now(settings, page, device);
   const Seconds took = std::chrono::steady_clock::now() - start;
 
-  const auto snapshots = make_snapshots(render, std::array{device});
+  auto snapshots = make_snapshots(render, std::array{device});
+  if (!render.captures.empty() && is_denial(render.captures[0].status))
+    snapshots = RenderFailure{RenderFailure::Kind::origin_down,
+                              fmt::format("the origin answered {}", render.captures[0].status)};
   if (const auto* failure = std::get_if<RenderFailure>(&snapshots)) {
     const char* remedy =
         "Open the page in a browser. If it is only slow, raise render.timeout or give its route a wait_for.";
@@ -123,7 +159,7 @@ Finding check_render(const config::Settings& settings, const std::string& page) 
   const Capture& capture = render.captures.front();
   const std::string detail = fmt::format("{} gave status {} and {} bytes of text in {:.1f} s", page,
                                          capture.status, visible_text_bytes(capture.html), took.count());
-  if (capture.status == 200) return {ok, detail};
+  if (capture.status == 200) return judge_inputs(settings, page, render, detail);
   return {warning, detail,
           "Crawlers will get that status. If it is a redirect, site.origins may name the wrong host."};
 }

@@ -17,7 +17,7 @@ struct Services {
   Node& node;
   http::Admission& admission;
   Refresher& refresher;
-  Lessor& lessor;
+  Claims& claims;
   Completer& completer;
 };
 

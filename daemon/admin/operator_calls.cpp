@@ -6,10 +6,11 @@
 #include "scheduler/base/gzip.h"
 #include "scheduler/target/freshness.h"
 #include "scheduler/url/url.h"
-#include "storage/cluster.h"
+#include "storage/nodes.h"
+#include "storage/incidents.h"
 #include "storage/invalidations.h"
 #include "storage/reports.h"
-#include "storage/walk_status.h"
+#include "storage/walks.h"
 
 namespace prerenderd::admin {
 namespace {
@@ -35,6 +36,11 @@ Task<Response> status(Call& call) {
     return all;
   });
   report["version"] = PRERENDERD_VERSION;
+  for (json& origin : report["metered_origins"]) {
+    origin["advice"] = fmt::format("Pages read from {}, which gets {} probes a day. If it can take more, naming it in "
+                                   "site.api_origins makes them fresher.",
+                                   origin["origin"].get<std::string>(), origin["probes_a_day"].dump());
+  }
   report["origins"] = call.services.node.settings->site.origins;
   co_return json_response(200, report);
 }
@@ -67,6 +73,7 @@ std::string_view summary_of(const json& target) {
     case Freshness::stale:
       return "The snapshot is past its interval with no known change, so crawlers get it as stale.";
     case Freshness::old_snapshot:
+      if (!target["held"].is_null()) return "Its new render is held, so crawlers get the old snapshot as stale.";
       return "The snapshot is outdated, so crawlers get a new render, or else the snapshot as stale.";
     default:
       if (page.not_html) return "It is not HTML, so crawlers get the origin's answer.";
@@ -119,25 +126,38 @@ Task<Response> walk(Call& call) {
   co_return json_response(202, json::object());
 }
 
-Task<Response> invalidate(Call& call) {
-  Node& node = call.services.node;
-  const Site& site = node.settings->site;
+std::string prefix_in(const Call& call) {
+  const Site& site = call.services.node.settings->site;
   const std::string given = text_member(call.body, "prefix");
   const auto prefix =
       normalize_url(given.starts_with('/') && site.origins.size() == 1 ? site.origins[0] + given : given);
   if (!prefix || !site.has_origin(origin_of(*prefix)))
     throw Refusal(400, "\"prefix\" must be a URL on one of site.origins");
+  return *prefix;
+}
+
+Task<Response> accept(Call& call) {
+  const std::string prefix = prefix_in(call);
+  const auto pages = co_await query(call, [&](Connection& db) { return storage::accept_held(db, prefix); });
+  if (pages > 0) call.services.claims.note_result(false);
+  call.services.node.wakeups.announce(Topic::trigger);
+  co_return json_response(200, {{"prefix", prefix}, {"accepted", pages}});
+}
+
+Task<Response> invalidate(Call& call) {
+  Node& node = call.services.node;
+  const std::string prefix = prefix_in(call);
   const json no = false;
   const bool withhold = member(call.body, "withhold", &json::is_boolean, &no).get<bool>();
 
   const auto id =
-      co_await query(call, [&](Connection& db) { return storage::invalidate(db, *prefix, withhold); });
+      co_await query(call, [&](Connection& db) { return storage::invalidate(db, prefix, withhold); });
   if (!id)
     throw Refusal(409, fmt::format("{} invalidations are in force; undo some, or refresh single URLs",
                                    storage::kMaxInvalidations));
   node.all_pages_changed();
   node.wakeups.announce(Topic::trigger);
-  co_return json_response(201, {{"id", *id}, {"prefix", *prefix}});
+  co_return json_response(201, {{"id", *id}, {"prefix", prefix}});
 }
 
 Task<Response> undo_invalidation(Call& call) {
@@ -168,6 +188,7 @@ std::span<const ApiRoute> operator_routes() {
       ApiRoute{"GET", "/v1/snapshots", snapshot},
       ApiRoute{"POST", "/v1/refresh", refresh},
       ApiRoute{"POST", "/v1/sitemaps/walk", walk},
+      ApiRoute{"POST", "/v1/accept", accept},
       ApiRoute{"POST", "/v1/invalidations", invalidate},
       ApiRoute{"DELETE", "/v1/invalidations/{id}", undo_invalidation},
       ApiRoute{"POST", "/v1/pause", [](Call& call) { return set_paused(call, true); }},

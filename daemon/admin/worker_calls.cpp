@@ -6,7 +6,7 @@
 #include "daemon/node/poller.h"
 #include "scheduler/base/headers.h"
 #include "scheduler/pacing/poll_backoff.h"
-#include "storage/leases.h"
+#include "storage/claims.h"
 
 namespace prerenderd::admin {
 namespace {
@@ -37,7 +37,7 @@ Task<std::vector<Lease>> wait_for_leases(Call& call, int limit, Instant deadline
     const auto seen = due.generation();
     auto slot = co_await call.enter(Gate::lookups);
     node.metrics.polls("render").Increment();
-    auto claimed = co_await call.services.lessor.claim(limit, node.settings->render.lease);
+    auto claimed = co_await call.services.claims.claim(limit, node.settings->render.lease);
     slot.reset();
     if (!claimed.leases.empty() || Clock::now() >= deadline) co_return std::move(claimed.leases);
     if (!waiting) waiting = co_await call.enter(Gate::misses);
@@ -54,7 +54,7 @@ Task<Response> lease(Call& call) {
       std::min<std::int64_t>(integer_member(call.body, "limit", 1, INT32_MAX, 100), kMaxJobs));
   const Duration wait(std::min(integer_member(call.body, "wait_ms", 0, INT32_MAX, 0), kMaxWaitMs));
   const auto leases = co_await wait_for_leases(call, limit, Clock::now() + wait);
-  co_await call.services.lessor.probe_before(leases);
+  co_await call.services.claims.probe_before(leases);
   if (call.request.client_left() && !leases.empty()) {
     co_await node.database.run([&](Connection& db) { storage::release_leases(db, tokens_of(leases)); });
     node.wakeups.announce(Topic::render);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include <map>
+
 #include "scheduler/sitemap/limits.h"
 #include "scheduler/url/site.h"
 #include "scheduler/url/url.h"
@@ -48,9 +50,22 @@ http::Fetch sitemap_request(std::string url, std::chrono::milliseconds timeout) 
           .decompress = false};
 }
 
-Task<Download> follow_redirects(std::string url, std::function<Task<http::Fetched>(std::string)> ask) {
+Task<Download> follow_redirects(std::string url, std::function<Task<http::Fetched>(std::string, http::Headers)> ask) {
+  std::map<std::string, std::map<std::string, std::string>> cookies;  // by origin, then by name
   for (int hop = 0; hop <= sitemap::kMaxRedirects; ++hop) {
-    http::Fetched answer = co_await ask(url);
+    auto& jar = cookies[std::string(origin_of(url))];
+    http::Headers headers;
+    for (const auto& [name, cookie] : jar) {
+      if (headers.empty()) {
+        headers.emplace_back("cookie", cookie);
+      } else {
+        headers[0].second += "; " + cookie;
+      }
+    }
+    http::Fetched answer = co_await ask(url, std::move(headers));
+    for (const auto& [name, value] : answer.headers) {
+      if (name == "set-cookie") jar[value.substr(0, value.find('='))] = value.substr(0, value.find(';'));
+    }
     if (!redirects(answer)) co_return Download{std::move(url), std::move(answer)};
     const auto next = normalize_url(resolve_url(url, http::header(answer.headers, "location")).value_or(""));
     if (!next || next->size() > kMaxUrlBytes) {

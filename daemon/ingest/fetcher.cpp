@@ -23,12 +23,13 @@ Fetcher::Fetcher(Node& node, std::shared_ptr<const config::Settings> settings)
 
 Task<Download> Fetcher::get(std::string url, Conditions conditions) {
   co_return co_await follow_redirects(std::move(url),
-                                      [&](const std::string& hop) { return ask(hop, conditions(hop)); });
+                                      [&](const std::string& hop, http::Headers cookies) { return ask(hop, std::move(cookies), conditions(hop)); });
 }
 
-Task<http::Fetched> Fetcher::ask(std::string url, sitemap::Validators validators) {
+Task<http::Fetched> Fetcher::ask(std::string url, http::Headers cookies, sitemap::Validators validators) {
   const std::string origin(origin_of(url));
   http::Fetch request = sitemap_request(std::move(url), settings_->sitemap.timeout);
+  std::ranges::move(cookies, std::back_inserter(request.headers));
   request.public_only = !configured_.contains(origin);
   if (!validators.etag.empty()) request.headers.emplace_back("if-none-match", validators.etag);
   if (!validators.last_modified.empty())

@@ -31,7 +31,7 @@ class Fetcher {
   Task<Download> get(std::string url, Conditions conditions);
 
  private:
-  Task<http::Fetched> ask(std::string url, sitemap::Validators validators);
+  Task<http::Fetched> ask(std::string url, http::Headers cookies, sitemap::Validators validators);
 
   Node& node_;
   std::shared_ptr<const config::Settings> settings_;

@@ -13,7 +13,8 @@ namespace {
 // A change to any of these makes a walk due.
 std::int64_t walk_settings(const config::Settings& settings) {
   std::string text =
-      fmt::format("{} {}", sitemap::key_rules(settings.site), settings.sitemap.interval.count());
+      fmt::format("{} {} {}", sitemap::key_rules(settings.site), settings.sitemap.interval.count(),
+ static_cast<int>(settings.sitemap.follow_links));
   for (const std::string& url : settings.sitemap.urls) text.append("\n").append(url);
   return stable_hash(text);
 }

@@ -7,6 +7,8 @@
 #include "scheduler/base/gzip.h"
 #include "scheduler/sitemap/comparison.h"
 #include "scheduler/sitemap/limits.h"
+#include "scheduler/sitemap/links.h"
+#include "storage/links.h"
 #include "storage/walk_documents.h"
 #include "storage/walk_targets.h"
 
@@ -48,6 +50,7 @@ Task<storage::WalkEnd> Walk::run() {
   end_.outcome = outcome();
   if (problems_ > 1) end_.message += fmt::format("; problems in all: {}", problems_);
   if (end_.outcome == Outcome::failed && problems_ == 0) end_.message = no_sitemap_;
+  co_await settle_links();
   end_.took = Clock::now() - start;
   co_return end_;
 }
@@ -67,7 +70,7 @@ Task<> Walk::read_site() {
   for (const std::string& url : settings_->sitemap.urls) {
     if (const auto refusal = frontier_.add(url, 0)) problem("sitemap.urls", *refusal);
   }
-  if (settings_->sitemap.urls.empty()) {
+  if (settings_->sitemap.urls.empty() || settings_->sitemap.follow_links == config::FollowLinks::always) {
     for (const std::string& origin : settings_->site.origins) co_await discover(origin);
   }
   while (std::optional<sitemap::Frontier::Next> next = frontier_.take()) co_await visit(std::move(*next));
@@ -87,13 +90,17 @@ Task<> Walk::discover(std::string origin) {
     co_await node_.cpu.run([&] {
       const std::string& body = robots.answer.body;
       const auto text = is_gzip(body) ? gunzip(body, kMaxRobotsBytes) : body.substr(0, kMaxRobotsBytes + 1);
-      if (text && text->size() <= kMaxRobotsBytes) named = sitemap::sitemaps_in_robots(*text, robots.url);
+      if (!text || text->size() > kMaxRobotsBytes) return;
+      named = sitemap::sitemaps_in_robots(*text, robots.url);
+      std::ranges::move(sitemap::robots_rules(*text, origin), std::back_inserter(robots_rules_));
     });
     if (!named) problem(url, "it is damaged, or larger than 16 MiB");
   } else if (!is_absent(robots.answer) && robots.answer.status != 204) {
     // It may name sitemaps that this walk will miss.
     problem(url, robots.failure());
+    robots_failed_ = true;
   }
+  if (!settings_->sitemap.urls.empty()) co_return;
 
   if (!named || named->empty()) {
     const int status = robots.answer.status;
@@ -215,6 +222,29 @@ Task<> Walk::compare() {
   spdlog::warn("{} lost {} of its {} URLs at once, so they stay listed until {} (sitemaps held: {})",
                first.url, first.departed.size(), first.believed,
                rfc3339(*first.held_since + settings_->sitemap.hold), comparison.held.size());
+}
+
+// Links are followed from the home pages, but not on a guess: a walk with problems may have missed a sitemap.
+Task<> Walk::settle_links() {
+  const bool has_sitemap = !documents_.empty() || !settings_->sitemap.urls.empty();
+  if (robots_failed_ || (!has_sitemap && problems_ > 0)) co_return;
+  const config::FollowLinks follow = settings_->sitemap.follow_links;
+  const bool follows = follow == config::FollowLinks::always || (follow == config::FollowLinks::automatic && !has_sitemap);
+  std::vector<UrlKey> homes;
+  for (const std::string& origin : settings_->site.origins) {
+    const auto key = settings_->site.key(origin + "/");
+    const auto* home = std::get_if<UrlKey>(&key);
+    if (follows && home != nullptr && sitemap::robots_allow(robots_rules_, home->url)) homes.push_back(*home);
+  }
+  co_await node_.database.run([&](storage::Connection& db) {
+    storage::save_link_rules(db, settings_->site.id, {has_sitemap, robots_rules_});
+    storage::add_links(db, settings_->site.id, std::nullopt, homes);
+  });
+  if (homes.empty()) co_return;
+  node_.wakeups.announce(Topic::render);
+  if (has_sitemap) co_return;
+  end_.outcome = Outcome::complete;
+  end_.message = "the site has no sitemap, so links are followed from its home page";
 }
 
 // An origin need not have a sitemap, but one that it had must not vanish unremarked.

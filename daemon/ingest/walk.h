@@ -25,6 +25,7 @@ class Walk {
   Task<> read(Download download, sitemap::Frontier::Next next, bool conditional);
   Task<> accept(sitemap::Document& document, int depth);
   Task<> compare();
+  Task<> settle_links();
   void missing(const sitemap::Frontier::Next& next, const std::string& cause);
   void problem(const std::string& url, const std::string& cause);
   sitemap::Outcome outcome() const;
@@ -39,6 +40,8 @@ class Walk {
   storage::WalkEnd end_;
   std::string no_sitemap_;     // what became of a guess
   std::string unread_robots_;  // one that was refused, or was a web page
+  std::vector<std::string> robots_rules_;
+  bool robots_failed_ = false;
   std::size_t problems_ = 0;
   std::size_t accepted_ = 0;
 };

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/node/node.h"
-#include "storage/cluster.h"
+#include "storage/nodes.h"
 
 namespace prerenderd {
 namespace {
@@ -48,7 +48,8 @@ Task<> Membership::beat() {
       leads_until_.at(static_cast<std::size_t>(role)) = held ? asked_at + kLease : Instant{};
     }
     live_nodes_ = view.live_nodes;
-    tripped_rules_ = std::move(view.tripped_rules);
+    canary_tripped_ = view.canary_tripped;
+    claims_resume_at_ = asked_at + view.claims_resume_in;
     const bool resumed = std::exchange(paused_, view.paused) && !paused_;
     if (returned || gained || resumed) {
       for (const Topic topic : {Topic::ingest, Topic::probe, Topic::trigger, Topic::render, Topic::pages}) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <string>
 #include <string_view>
 
@@ -26,8 +25,10 @@ class Membership {
   bool paused() const { return paused_; }
   bool database_up() const { return database_up_; }
   int live_nodes() const { return live_nodes_; }
-  // Rules whose canary tripped and whose pass has not ended, with the time of the trip.
-  const std::map<std::string, WallTime>& tripped_rules() const { return tripped_rules_; }
+  // Until the pass that the trip started has ended.
+  bool canary_tripped() const { return canary_tripped_; }
+  // The origin has asked that nothing be rendered until then.
+  Instant claims_resume_at() const { return claims_resume_at_; }
 
   Task<> beat();
   Task<> run();
@@ -47,7 +48,8 @@ class Membership {
   bool warned_of_database_ = false;
   bool warned_of_notifications_ = false;
   int live_nodes_ = 1;
-  std::map<std::string, WallTime> tripped_rules_;
+  bool canary_tripped_ = false;
+  Instant claims_resume_at_{};
 };
 
 }  // namespace prerenderd

@@ -37,6 +37,10 @@ void Node::all_pages_changed() {
   wakeups.announce(Topic::pages);
 }
 
+Reaches reaches_of(const config::Settings& settings) {
+  return {settings.probed_origins(), settings.site.origins, settings.probe.other_origins};
+}
+
 WallTime wall_now() {
   return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
 }

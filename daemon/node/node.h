@@ -12,6 +12,7 @@
 #include "daemon/node/wakeups.h"
 #include "http/client.h"
 #include "metrics/catalogue.h"
+#include "scheduler/source/reach.h"
 
 namespace prerenderd {
 
@@ -19,7 +20,7 @@ namespace prerenderd {
 struct Node {
   Node(Loop& loop, metrics::Catalogue& metrics, config::Settings initial, const std::string& database_url);
 
-  // After committing storage::log_page_changes: tells this node's cache now, and other nodes' soon.
+  // After committing their events: tells this node's cache now, and other nodes' soon.
   void pages_changed(std::span<const TargetId> targets);
   void all_pages_changed();
 
@@ -31,7 +32,7 @@ struct Node {
 
   Database serving;   // crawler requests alone, so that background work cannot starve them
   Database database;  // everything else
-  Database control;   // heartbeat, hints and rate-limit reservations, which must not queue behind bulk work
+  Database control;   // heartbeat, wake-ups and rate-limit reservations, which must not queue behind bulk work
   WorkerPool cpu;     // parsing and compressing
   http::Client client;
   Wakeups wakeups;
@@ -39,11 +40,13 @@ struct Node {
   Origins origins;
 
   // Set by the render role while its browser does not start.
-  Instant resting_until{};
+  Instant no_browser_until{};
   // Set by the serve role. Null means any target.
   std::function<void(const std::span<const TargetId>*)> on_pages_changed;
 };
 
 WallTime wall_now();
+
+Reaches reaches_of(const config::Settings& settings);
 
 }  // namespace prerenderd

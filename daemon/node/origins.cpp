@@ -8,7 +8,7 @@
 #include "scheduler/pacing/pacer.h"
 #include "scheduler/pacing/pushback.h"
 #include "scheduler/url/url.h"
-#include "storage/cluster.h"
+#include "storage/nodes.h"
 
 namespace prerenderd {
 namespace {
@@ -31,7 +31,7 @@ struct Origins::Origin {
     bool reserving = false;
     Signal reserved;
   };
-  std::array<Stretch, 2> shares;
+  std::array<Stretch, 3> shares;
   Pushback pushback;
   Instant paused_until{};
 };

@@ -18,11 +18,12 @@ struct Node;
 // The parts of an origin's rate limit. The numbers are stored.
 enum class Share {
   pass = 0,  // four fifths: passes and walks
-  side = 1,  // one fifth: canary, around a render, before serving
+  side = 1,  // one fifth: canary, around a render, repeats
+  check = 2,  // at most half, for waiting requests; each of these also spends a turn of the pass
 };
 
 constexpr double share_of_rate(Share share) {
-  return share == Share::pass ? 0.8 : 0.2;
+  return share == Share::pass ? 0.8 : share == Share::side ? 0.2 : 0.5;
 }
 
 // Keeps the whole cluster within probe.rate_per_second for each origin, and heeds its pushback.

@@ -5,15 +5,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "storage/cluster.h"
+#include "storage/nodes.h"
 
 namespace prerenderd {
 namespace {
 
 const std::string kChannel = "prerenderd";
 constexpr char kTest = 't';
-// Commits that notify are serialised, so a busy node sends one hint for many events.
-constexpr Duration kHintGap = 15ms;
+// Commits that notify are serialised, so a busy node sends one for many events.
+constexpr Duration kNotificationGap = 15ms;
 
 }  // namespace
 
@@ -47,7 +47,7 @@ void Wakeups::announce(Topic topic) {
   State& state = topics_.at(static_cast<std::size_t>(topic));
   state.signal.notify();
   state.unsent = true;
-  if (!std::exchange(sending_, true)) tasks_.spawn("hints", send_hints());
+  if (!std::exchange(sending_, true)) tasks_.spawn("notifications", send_notifications());
 }
 
 void Wakeups::wake_all() {
@@ -55,7 +55,7 @@ void Wakeups::wake_all() {
 }
 
 // A payload is the sender, a colon, and a digit for each topic.
-Task<> Wakeups::send_hints() {
+Task<> Wakeups::send_notifications() {
   for (;;) {
     std::string payload = node_;
     for (std::size_t i = 0; i < topics_.size(); ++i) {
@@ -65,9 +65,9 @@ Task<> Wakeups::send_hints() {
     try {
       co_await database_.run([&](storage::Connection& db) { storage::notify(db, kChannel, payload); });
     } catch (const std::runtime_error& error) {
-      spdlog::debug("a hint was not sent: {}", error.what());
+      spdlog::debug("a notification was not sent: {}", error.what());
     }
-    co_await loop_.sleep(kHintGap);
+    co_await loop_.sleep(kNotificationGap);
   }
   sending_ = false;
 }
@@ -85,7 +85,7 @@ void Wakeups::set_working(bool working) {
   if (std::exchange(working_, working) == working) return;
   working_gauge_.Set(working ? 1 : 0);
   tested_.notify();
-  // Hints may have been missed, and the ceiling on polls has moved.
+  // Notifications may have been missed, and the ceiling on polls has moved.
   wake_all();
 }
 

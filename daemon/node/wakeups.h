@@ -15,11 +15,11 @@ enum class Topic {
   probe,    // there are new targets to probe
   trigger,  // the backlog grew
   render,   // a target became due
-  pages,    // page_changes grew
+  pages,    // there are new events
   cluster,  // pause, canary trips, or a singleton role was given up
 };
 
-// Wake-ups: at once within the process, and by rate-limited NOTIFY hints between processes.
+// Wake-ups: at once within the process, and by rate-limited notifications between processes.
 // They only cut latency. Correctness rests on polling.
 class Wakeups {
  public:
@@ -46,7 +46,7 @@ class Wakeups {
   void receive(const std::string& payload);
   void set_working(bool working);
   Task<> self_test();
-  Task<> send_hints();
+  Task<> send_notifications();
 
   Loop& loop_;
   Database& database_;

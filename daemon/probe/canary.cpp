@@ -3,8 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/probe/rule_feed.h"
-#include "scheduler/source/canary.h"
-#include "storage/canaries.h"
 
 namespace prerenderd {
 
@@ -62,6 +60,7 @@ Task<Duration> Canary::check(std::string rule) {
   if (tripped) {
     spdlog::warn("the canary of the rule {} tripped: {} of {} sources changed, so all of them are probed now",
                  rule, tally->changed, tally->compared);
+    node_.all_pages_changed();
     co_await node_.membership.beat();
     node_.metrics.canary_trips.Increment();
     node_.wakeups.announce(Topic::cluster);

@@ -3,8 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "storage/invalidations.h"
-#include "storage/janitor.h"
-#include "storage/triggers.h"
+#include "storage/backlog.h"
 
 namespace prerenderd {
 namespace {
@@ -72,12 +71,12 @@ Task<Polled> Drain::refill() {
 
   const auto work = co_await node_.database.run(storage::find_drain_work);
   bool more = false;
-  if (work.spreading) {
-    auto spread = co_await node_.database.run([&](storage::Connection& db) {
-      return storage::continue_spreading(db, settings->render.verified_interval);
+  if (work.fan_outs) {
+    auto fan_out = co_await node_.database.run([&](storage::Connection& db) {
+      return storage::continue_fan_outs(db, settings->render.verified_interval);
     });
-    more = std::exchange(spread.unfinished, false);
-    prober_.publish(spread);
+    more = std::exchange(fan_out.unfinished, false);
+    prober_.publish(fan_out);
   }
   if (work.distrust) {
     auto unverified = co_await node_.database.run([&](storage::Connection& db) {
@@ -87,6 +86,8 @@ Task<Polled> Drain::refill() {
     if (unverified) prober_.publish({.touched = std::move(*unverified)});
   }
   if (work.invalidations && co_await node_.database.run(storage::feed_invalidations)) more = true;
+
+  if (work.released && !(co_await node_.database.run(storage::feed_released)).empty()) more = true;
 
   std::size_t taken = 0;
   if (work.backlog || work.invalidations) left_behind_ = true;

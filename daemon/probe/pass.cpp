@@ -13,7 +13,6 @@ Task<> probe_one(Prober& prober, storage::DueSource source, ProbeOptions options
 
 Task<bool> send_all(Node& node, Prober& prober, Feed& feed, Share share, const std::function<bool()>& go_on,
                     TaskGroup& in_flight) {
-  const std::vector<std::string> allowed = node.settings->probed_origins();
   while (go_on()) {
     // A few seconds' worth, so that what was read of a source is still true when it is probed.
     const double page = std::clamp(node.settings->probe.rate_per_second * 3, 10.0, 1000.0);
@@ -21,7 +20,6 @@ Task<bool> send_all(Node& node, Prober& prober, Feed& feed, Share share, const s
     if (!sources) co_return true;
     for (storage::DueSource& source : *sources) {
       const std::string origin(origin_of(source.identity.request.url));
-      if (std::ranges::find(allowed, origin) == allowed.end()) continue;
       co_await in_flight.drain_to(node.settings->probe.concurrency - 1, Instant::max());
       while (go_on() && !co_await node.origins.turn(origin, share, 2s)) co_await node.loop.sleep(500ms);
       if (!go_on()) co_return false;

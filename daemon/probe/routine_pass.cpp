@@ -10,21 +10,22 @@ namespace {
 
 using Sources = std::optional<std::vector<storage::DueSource>>;
 
-// What the lanes of one pass share.
+// What the feeds of one pass share.
 struct Progress {
   std::int64_t total = 0;
   std::int64_t probed = 0;
-  std::size_t unfinished_lanes = 0;
+  std::size_t unfinished = 0;
   Instant noted_at{};
   Signal finished;
 };
 
 // One origin's part of a routine pass. If the rate covers every source each interval, or the order is
 // "sweep", it takes what was due at the start. Otherwise it makes as many probes as there are sources,
-// each when its worth has reached the threshold.
-class Lane : public Feed {
+// each when its worth has reached the threshold. A metered origin is always in value order, on its budget, but
+// takes only what was due at the start, or the pass would last for half a day.
+class OriginFeed : public Feed {
  public:
-  Lane(Node& node, std::string origin, const storage::OriginSample& sample, WallTime started_at,
+  OriginFeed(Node& node, std::string origin, Reach reach, const storage::OriginSample& sample, WallTime started_at,
        Progress& progress)
       : node_(node),
         origin_(std::move(origin)),
@@ -32,12 +33,15 @@ class Lane : public Feed {
         horizon_(started_at),
         total_(sample.total) {
     const auto& probe = node.settings->probe;
-    const double rate = probe.rate_per_second * share_of_rate(Share::pass);
+    const bool metered = reach == Reach::metered;
+    const double rate = metered ? static_cast<double>(daily_probes(total_)) / Seconds(24h).count()
+                                : probe.rate_per_second * share_of_rate(Share::pass);
     shortest_ = probe.interval;
     longest_ =
         std::clamp<Seconds>(longest_spacing(spacing_for(rate) * total_), shortest_, std::chrono::days(3650));
-    if (probe.order == config::ProbeOrder::value)
+    if (probe.order == config::ProbeOrder::value || metered)
       threshold_ = calibrate(sample.estimates, total_, rate, shortest_, longest_);
+    counted_ = threshold_ > 0 && !metered;
   }
 
   void resume_at(double share_done) {
@@ -45,26 +49,23 @@ class Lane : public Feed {
   }
 
   Task<Sources> next(std::size_t limit) override {
-    if (finished_ && progress_.unfinished_lanes == 0) co_return std::nullopt;
-    if (threshold_ > 0 && !finished_) limit = std::min(limit, total_ - std::min(total_, taken_));
+    if (finished_ && progress_.unfinished == 0) co_return std::nullopt;
+    if (counted_ && !finished_) limit = std::min(limit, total_ - std::min(total_, taken_));
     const bool note = Clock::now() - progress_.noted_at > 1s;
     if (note) progress_.noted_at = Clock::now();
     Sources sources = co_await node_.database.run(
         [&, total = progress_.total, probed = progress_.probed](storage::Connection& db) {
           if (note) storage::note_progress(db, total, probed);
-          if (auto hinted = storage::take_hinted_sources(db, origin_, limit); !hinted.empty())
-            return Sources(std::move(hinted));
-          return storage::next_due_sources(
-              db, origin_, threshold_ > 0 ? std::nullopt : std::optional(horizon_), cursor_, limit);
+          return take(db, limit);
         });
     if (sources) co_return sources;
 
-    if (!finished_ && (threshold_ == 0 || taken_ >= total_)) {
+    if (!finished_ && (!counted_ || taken_ >= total_)) {
       finished_ = true;
-      if (--progress_.unfinished_lanes == 0) progress_.finished.notify();
+      if (--progress_.unfinished == 0) progress_.finished.notify();
     }
     // An origin with few sources must not wait for one with millions: it goes round again.
-    co_await progress_.finished.wait_until([this] { return progress_.unfinished_lanes == 0; },
+    co_await progress_.finished.wait_until([this] { return progress_.unfinished == 0; },
                                            Clock::now() + 1s);
     if (finished_ && Clock::now() - round_began_ >= shortest_) {
       horizon_ += std::chrono::floor<Duration>(Clock::now() - std::exchange(round_began_, Clock::now()));
@@ -76,18 +77,30 @@ class Lane : public Feed {
     ++taken_;
     if (!finished_) ++progress_.probed;
     if (threshold_ == 0) {
-      return {.reschedule = [after = horizon_ + 1ms](const SourceState&, WallTime now) {
+      return {.reschedule = [after = horizon_ + 1ms](const Source&, const Source&, WallTime now) {
         return std::max(now, after);
       }};
     }
     return {.reschedule = [demand = demand_rate(source.demand), threshold = threshold_, shortest = shortest_,
-                           longest = longest_](const SourceState& state, WallTime now) {
+                           longest = longest_](const Source&, const Source& probed, WallTime now) {
       return now + std::chrono::ceil<Duration>(
-                       probe_spacing(demand, change_rate(state.evidence), threshold, shortest, longest));
+                       probe_spacing(demand, change_rate(probed.evidence), threshold, shortest, longest));
     }};
   }
 
  private:
+  // After a first fill, sources that never had a turn are most of all. Each of them has just been read by a
+  // render, so they get what room the others leave, and never less than a quarter.
+  Sources take(storage::Connection& db, std::size_t limit) {
+    if (auto urgent = storage::take_urgent_sources(db, origin_, limit); !urgent.empty()) return urgent;
+    const auto horizon = counted_ ? std::nullopt : std::optional(horizon_);
+    Sources sources = storage::next_due_sources(db, origin_, horizon, routine_, limit - limit / 4);
+    Sources first = storage::next_due_sources(db, origin_, horizon, first_, limit - (sources ? sources->size() : 0));
+    if (!sources) return first;
+    if (first) std::ranges::move(*first, std::back_inserter(*sources));
+    return sources;
+  }
+
   Node& node_;
   std::string origin_;
   Progress& progress_;
@@ -97,22 +110,24 @@ class Lane : public Feed {
   Seconds shortest_{};
   Seconds longest_{};
   double threshold_ = 0;
-  storage::DueCursor cursor_;
+  bool counted_ = false;  // it ends after as many probes as there are sources
+  storage::DueCursor routine_;
+  storage::DueCursor first_{ProbeLane::first};
   std::size_t taken_ = 0;
   bool finished_ = false;
 };
 
-class Hinted : public Feed {
+class UrgentFeed : public Feed {
  public:
-  Hinted(Node& node, std::string origin) : node_(node), origin_(std::move(origin)) {}
+  UrgentFeed(Node& node, std::string origin) : node_(node), origin_(std::move(origin)) {}
 
   Task<Sources> next(std::size_t limit) override {
     auto sources = co_await node_.database.run(
-        [&](storage::Connection& db) { return storage::take_hinted_sources(db, origin_, limit); });
+        [&](storage::Connection& db) { return storage::take_urgent_sources(db, origin_, limit); });
     co_return sources.empty() ? std::nullopt : Sources(std::move(sources));
   }
   ProbeOptions options_for(const storage::DueSource& /*source*/) override {
-    return {.reschedule = [](const SourceState&, WallTime now) { return now; }};
+    return {.reschedule = [](const Source&, const Source&, WallTime now) { return now; }};
   }
 
  private:
@@ -120,10 +135,10 @@ class Hinted : public Feed {
   std::string origin_;
 };
 
-// One lane that stops short stops them all; the pass is then resumed.
-Task<> run_lane(Node& node, Prober& prober, Lane& lane, const std::function<bool()>& go_on, bool& whole) {
+// One feed that stops short stops them all; the pass is then resumed.
+Task<> run_feed(Node& node, Prober& prober, OriginFeed& feed, const std::function<bool()>& go_on, bool& whole) {
   try {
-    if (!co_await run_pass(node, prober, lane, Share::pass, [&] { return whole && go_on(); })) whole = false;
+    if (!co_await run_pass(node, prober, feed, Share::pass, [&] { return whole && go_on(); })) whole = false;
   } catch (...) {
     whole = false;
     if (node.membership.database_up()) throw;
@@ -132,24 +147,33 @@ Task<> run_lane(Node& node, Prober& prober, Lane& lane, const std::function<bool
 
 }  // namespace
 
-Task<bool> run_routine_pass(Node& node, Prober& prober, WallTime started_at, std::int64_t probed,
+Task<bool> run_routine_pass(Node& node, Prober& prober, const storage::SweepState& state,
                             std::function<bool()> go_on) {
-  Progress progress{.probed = probed};
-  std::list<Lane> lanes;
-  for (const std::string& origin : node.settings->probed_origins()) {
-    const auto sample = co_await node.database.run(
-        [&](storage::Connection& db) { return storage::sample_sources(db, origin); });
+  Progress progress{.probed = state.probed};
+  const Reaches reaches = reaches_of(*node.settings);
+  std::vector<std::string> metered;
+  std::list<OriginFeed> feeds;
+  for (const storage::SweptOrigin& swept : state.origins) {
+    const std::string& origin = swept.name;
+    const Reach reach = reaches.of(origin);
+    if (reach == Reach::metered) metered.push_back(origin);
+    const auto sample = co_await node.database.run([&](storage::Connection& db) {
+      auto taken = storage::sample_sources(db, origin);
+      if (reach == Reach::metered) storage::set_budget(db, origin, taken.total);
+      return taken;
+    });
     if (sample.total == 0) continue;
-    lanes.emplace_back(node, origin, sample, started_at, progress);
+    feeds.emplace_back(node, origin, reach, sample, *state.started_at, progress);
     progress.total += static_cast<std::int64_t>(sample.total);
   }
-  progress.unfinished_lanes = lanes.size();
+  co_await node.database.run([&](storage::Connection& db) { storage::forget_budgets(db, metered); });
+  progress.unfinished = feeds.size();
 
   bool whole = true;
   TaskGroup running(node.loop);
-  for (Lane& lane : lanes) {
-    lane.resume_at(static_cast<double>(probed) / static_cast<double>(progress.total));
-    running.spawn("pass", run_lane(node, prober, lane, go_on, whole));
+  for (OriginFeed& feed : feeds) {
+    feed.resume_at(static_cast<double>(state.probed) / static_cast<double>(progress.total));
+    running.spawn("pass", run_feed(node, prober, feed, go_on, whole));
   }
   co_await running.join();
   co_await node.database.run(
@@ -157,11 +181,9 @@ Task<bool> run_routine_pass(Node& node, Prober& prober, WallTime started_at, std
   co_return whole;
 }
 
-Task<> probe_hinted(Node& node, Prober& prober, std::function<bool()> go_on) {
-  for (const std::string& origin : node.settings->probed_origins()) {
-    Hinted feed(node, origin);
-    co_await run_pass(node, prober, feed, Share::pass, go_on);
-  }
+Task<> probe_urgent(Node& node, Prober& prober, std::string origin, std::function<bool()> go_on) {
+  UrgentFeed feed(node, std::move(origin));
+  co_await run_pass(node, prober, feed, Share::pass, std::move(go_on));
 }
 
 }  // namespace prerenderd

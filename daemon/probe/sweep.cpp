@@ -4,14 +4,13 @@
 
 #include "daemon/probe/routine_pass.h"
 #include "daemon/probe/rule_feed.h"
-#include "storage/bindings.h"
-#include "storage/canaries.h"
+#include "storage/sources.h"
 
 namespace prerenderd {
 namespace {
 
 // Differs whenever some target's source may. Zero stands for no rules.
-std::int64_t binding_hash(const std::vector<Rule>& rules) {
+std::int64_t hash_of(const std::vector<Rule>& rules) {
   std::string text;
   for (const Rule& rule : rules) {
     text += fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n", rule.name, rule.path.expression(),
@@ -33,42 +32,43 @@ Task<> Sweep::run() {
 
 Task<Polled> Sweep::poll() {
   const auto settings = node_.settings;
-  const auto origins = settings->probed_origins();
-  storage::SweepState state =
-      co_await node_.database.run([&](storage::Connection& db) { return storage::read_sweep(db, origins); });
-
-  const std::int64_t rules_hash = binding_hash(settings->probe.rules);
-  if (rules_hash != state.bound_rules || (rules_hash != 0 && state.listings != state.bound_listings)) {
-    co_await bind(rules_hash, state.listings);
+  storage::SweepState state = co_await node_.database.run(storage::read_sweep);
+  const std::int64_t rules_hash = hash_of(settings->probe.rules);
+  if (rules_hash != state.applied_rules || (rules_hash != 0 && state.listings != state.applied_listings)) {
+    co_await apply_rules(rules_hash, state.listings);
     co_return Polled{true, 0ms};
   }
-  if (!state.tripped_rules.empty()) {
-    co_await clear_doubt(state.tripped_rules.front());
+  if (state.tripped_rule) {
+    co_await follow_trip(*state.tripped_rule);
     co_return Polled{true};
   }
-  if (state.hinted)
-    co_await node_.database.run([&](storage::Connection& db) { storage::return_hints(db, origins); });
+  const Reaches reaches = reaches_of(*settings);
+  std::erase_if(state.origins, [&](const storage::SweptOrigin& origin) { return reaches.of(origin.name) == Reach::none; });
+  for (const storage::SweptOrigin& origin : state.origins) {
+    if (origin.urgent_in && *origin.urgent_in <= 0ms)
+      co_await node_.database.run([&](storage::Connection& db) { storage::return_urgent_sources(db, origin.name); });
+  }
   co_return co_await sweep(std::move(state));
 }
 
-Task<> Sweep::bind(std::int64_t rules_hash, std::int64_t listings) {
+Task<> Sweep::apply_rules(std::int64_t rules_hash, std::int64_t listings) {
   const auto settings = node_.settings;
   for (std::optional from = TargetId{INT64_MIN}; from;) {
     if (!leading()) co_return;
     from = co_await node_.database.run([&](storage::Connection& db) {
-      return storage::bind_some(db, settings->probe.rules, *from, settings->render.verified_interval);
+      return storage::apply_rules(db, settings->site.id, settings->probe.rules, *from, settings->render.verified_interval);
     });
   }
   co_await node_.database.run(
-      [&](storage::Connection& db) { storage::note_bound(db, rules_hash, listings); });
+      [&](storage::Connection& db) { storage::note_rules_applied(db, rules_hash, listings); });
 }
 
-Task<> Sweep::clear_doubt(std::string rule) {
+Task<> Sweep::follow_trip(std::string rule) {
   const auto canary =
       co_await node_.database.run([&](storage::Connection& db) { return storage::read_canary(db, rule); });
   RuleFeed feed(node_, rule, {.unless_probed_since = canary.tripped_at});
   if (!co_await run_pass(node_, prober_, feed, Share::pass, [this] { return leading(); })) co_return;
-  co_await node_.database.run([&](storage::Connection& db) { storage::end_doubt(db, rule); });
+  co_await node_.database.run([&](storage::Connection& db) { storage::end_trip(db, rule); });
   node_.metrics.probe_passes.Increment();
   node_.wakeups.announce(Topic::cluster);
   spdlog::info("every source of the rule {} has been probed since its canary tripped", rule);
@@ -79,12 +79,21 @@ Task<Polled> Sweep::sweep(storage::SweepState state) {
   const Duration interval = settings->probe.interval;
   // A trip or a reload interrupts the pass, which then goes on from where it was.
   const auto go_on = [&] {
-    return leading() && node_.membership.tripped_rules().empty() && node_.settings == settings;
+    return leading() && !node_.membership.canary_tripped() && node_.settings == settings;
   };
 
   const Duration until_next = state.started_at ? *state.started_at + interval - state.now : 0ms;
-  if (interval == 0ms || (state.ended && (until_next > 0ms || !state.has_sources))) {
-    if (state.hinted) co_await probe_hinted(node_, prober_, go_on);
+  if (interval == 0ms || (state.ended && (until_next > 0ms || state.origins.empty()))) {
+    Polled polled{.next = interval > 0ms && until_next > 0ms ? std::optional(until_next) : std::nullopt};
+    for (const auto& [origin, urgent_in] : state.origins) {
+      if (!urgent_in) continue;
+      if (*urgent_in > 0ms) {
+        polled.next = std::min(*urgent_in, polled.next.value_or(*urgent_in));
+      } else {
+        co_await probe_urgent(node_, prober_, origin, go_on);
+        polled.worked = true;
+      }
+    }
     // With nothing to probe there are no passes, but invalidations and hints still spend the budget.
     if (until_next <= 0ms && settings->probe.trigger.max_per_pass > 0 &&
         Clock::now() - budget_renewed_at_ >= (interval > 0ms ? interval : Duration(15min))) {
@@ -92,8 +101,7 @@ Task<Polled> Sweep::sweep(storage::SweepState state) {
       budget_renewed_at_ = Clock::now();
       drain_.renew_budget();
     }
-    co_return Polled{state.hinted,
-                     interval > 0ms && until_next > 0ms ? std::optional(until_next) : std::nullopt};
+    co_return polled;
   }
 
   if (state.ended) {
@@ -101,7 +109,7 @@ Task<Polled> Sweep::sweep(storage::SweepState state) {
     state.probed = 0;
     drain_.renew_budget();
   }
-  if (co_await run_routine_pass(node_, prober_, *state.started_at, state.probed, go_on)) {
+  if (co_await run_routine_pass(node_, prober_, state, go_on)) {
     const Duration length = co_await node_.database.run(storage::end_pass);
     node_.metrics.probe_last_pass_seconds.Set(Seconds(length).count());
     node_.metrics.probe_passes.Increment();

@@ -15,8 +15,8 @@ class Sweep : public Role {
  private:
   bool leading() const;
   Task<Polled> poll();
-  Task<> bind(std::int64_t rules_hash, std::int64_t listings);
-  Task<> clear_doubt(std::string rule);
+  Task<> apply_rules(std::int64_t rules_hash, std::int64_t listings);
+  Task<> follow_trip(std::string rule);
   Task<Polled> sweep(storage::SweepState state);
 
   Node& node_;

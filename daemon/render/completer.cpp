@@ -2,11 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "scheduler/base/headers.h"
 #include "scheduler/base/text.h"
-#include "scheduler/render/directives.h"
-#include "scheduler/source/rule_source.h"
-#include "scheduler/url/url.h"
+#include "scheduler/sitemap/links.h"
 #include "storage/postgres/migrate.h"
 
 namespace prerenderd {
@@ -14,91 +11,116 @@ namespace {
 
 constexpr Duration kPatience = 30s;
 constexpr int kTriesTogether = 2;
-constexpr std::size_t kMaxAfterProbes = 1000;
-constexpr std::size_t kMaxMentionedOrigins = 20;
+constexpr std::size_t kMaxProbesAfter = 1000;
+constexpr std::size_t kMaxRepeats = 16;
+constexpr std::size_t kMaxRememberedShapes = 100'000;
+// Long enough for a timestamp in seconds to move.
+constexpr Duration kRepeatGap = 1100ms;
+// The most urgent results of a large batch are served before the others are written.
+constexpr std::size_t kResultsPerTransaction = 500;
 
-// Heavy: compresses the captures and reads the sources.
-storage::Result prepare(const config::Settings& settings, std::span<const std::string> probed_origins,
-                        const Finished& finished, WallTime now) {
-  const std::string& url = finished.lease.url;
-  storage::Result result{.lease = finished.lease.token,
-                         .routine_interval = settings.interval_for(url),
-                         .route = route_name(settings.site, url)};
-  auto made = make_snapshots(finished.render, settings.render.devices);
-  if (auto* failure = std::get_if<RenderFailure>(&made)) {
-    result.failure = {failure->kind, one_line(failure->reason)};
-    return result;
-  }
-  for (const Capture& capture : finished.render.captures) {
-    if (capture.status / 100 != 3) continue;
-    const auto location = resolve_url(url, header_value(capture.headers, "location"));
-    if (!location || !same_target(settings.site, url, *location)) continue;
-    result.failure = {RenderFailure::Kind::rejected, "the page redirects to itself"};
-    return result;
-  }
-  result.snapshots = std::move(std::get<std::vector<Snapshot>>(made));
-
-  PageSources sources;
-  if (auto source = rule_source(settings.probe.rules, url)) {
-    sources = sources_by_rule(*rule_for(settings.probe.rules, url), std::move(*source), finished.render);
-  } else if (settings.probe.learn && settings.probe.interval > 0ms) {
-    sources = learned_sources(finished.render, probed_origins, now);
-  }
-  result.sources = std::move(sources.sightings);
-  result.tied = sources.tied && watches_sources(settings);
-  result.failed_sources = std::move(sources.failed);
-  result.doubt = finished.render.data_gone;
-  return result;
+// A few ranks are enough: one for each doubling of the lease's priority.
+int rank_of(const Lease& lease) {
+  return std::ilogb(1 + lease.priority);
 }
 
 }  // namespace
 
-Completer::Completer(Node& node, Prober& prober, Lessor& lessor)
+Completer::Completer(Node& node, Prober& prober, Claims& claims)
     : node_(node),
       prober_(prober),
-      lessor_(lessor),
-      vetter_(node, prober),
+      claims_(claims),
       batch_(node, "results", 20'000, 0ms, [this](const auto& jobs) { return store(jobs); }),
-      after_probes_(node.loop) {}
+      probes_(node.loop) {}
 
 Task<> Completer::run() {
   co_await batch_.run();
-  co_await after_probes_.join();
-  co_await vetter_.join();
+  co_await probes_.join();
 }
 
-Task<std::optional<std::vector<storage::Verdict>>> Completer::complete(std::vector<Finished> finished) {
-  const auto settings = node_.settings;
-  const auto entries = co_await node_.cpu.run([&] {
-    const auto origins = settings->probed_origins();
-    std::vector<std::shared_ptr<Entry>> prepared;
-    prepared.reserve(finished.size());
-    for (const Finished& one : finished) {
-      prepared.push_back(
-          std::make_shared<Entry>(Entry{prepare(*settings, origins, one, wall_now()), one.lease.url}));
+Task<bool> Completer::follows_links() {
+  const config::FollowLinks follow = node_.settings->sitemap.follow_links;
+  if (follow == config::FollowLinks::never) co_return false;
+  if (Clock::now() >= link_rules_good_until_) {
+    const SiteId site = node_.settings->site.id;
+    try {
+      link_rules_ = co_await node_.database.run([&](storage::Connection& db) { return storage::load_link_rules(db, site); });
+      if (link_rules_.has_sitemap) link_rules_good_until_ = Clock::now() + 10s;
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("the rules for links were not read: {}", error.what());
     }
-    return prepared;
-  });
-  for (const Finished& one : finished) mention_other_origins(one.render);
-  finished.clear();
+  }
+  co_return follow == config::FollowLinks::always ? link_rules_.has_sitemap.has_value() : link_rules_.has_sitemap == false;
+}
 
-  for (const auto& entry : entries) {
-    if (entry->result.sources.empty()) continue;
-    PageSources sources{std::move(entry->result.sources), entry->result.tied};
-    co_await vetter_.vet(sources);
-    entry->result.sources = std::move(sources.sightings);
-    entry->result.tied = sources.tied;
+Task<std::vector<Result>> Completer::prepare(const std::vector<Finished>& finished, Trials* trials) {
+  const auto settings = node_.settings;
+  const bool find_links = co_await follows_links();
+  InputRules rules{settings->probe.rules, settings->probe.reads, reaches_of(*settings),
+                   settings->probe.learn && settings->probe.interval > 0ms};
+  std::vector<Inputs> inputs(finished.size());
+  const auto read_inputs = [&] {
+    for (std::size_t i = 0; i < finished.size(); ++i)
+      inputs[i] = inputs_of(finished[i].lease.url, finished[i].render, rules, wall_now());
+  };
+  std::shared_ptr<const NotFoundPage> not_found;
+  bool read = false;
+  if (const Finished& one = finished.front(); trials != nullptr && !one.render.captures.empty()) {
+    rules.findings = trials->findings();
+    co_await node_.cpu.run(read_inputs);
+    co_await trials->hold_for(one.lease.url, one.render.captures[0], inputs[0]);
+    read = inputs[0].questions.empty();
+    rules.findings = trials->findings();
+    not_found = trials->not_found_page(one.lease.url);
   }
+  co_return co_await node_.cpu.run([&] {
+    if (!read) read_inputs();
+    std::vector<Result> results;
+    results.reserve(finished.size());
+    for (std::size_t i = 0; i < finished.size(); ++i) {
+      const auto& [lease, render] = finished[i];
+      // A trial that is still running will have its finding by the next render.
+      if (trials != nullptr && !inputs[i].questions.empty() && !inputs[i].gaps.empty()) inputs[i].gaps[0].since = wall_now();
+      results.push_back(make_result(lease, render, std::move(inputs[i]),
+                                    {settings->site, settings->render.devices, settings->interval_for(lease.url), not_found.get(), find_links},
+                                    wall_now()));
+    }
+    return results;
+  });
+}
+
+Task<std::optional<std::vector<Verdict>>> Completer::complete(std::vector<Finished> finished, Trials* trials) {
+  if (finished.empty()) co_return std::vector<Verdict>{};
+  std::vector<Result> results = co_await prepare(finished, trials);
   const Instant deadline = Clock::now() + kPatience;
-  for (const auto& entry : entries) {
-    entry->expires_at = deadline;
-    if (!batch_.add(++arrivals_, {entry})) co_return std::nullopt;
+  std::vector<std::shared_ptr<Entry>> entries;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    entries.push_back(std::make_shared<Entry>(Entry{std::move(results[i]), deadline}));
+    if (!batch_.add(++arrivals_, {entries.back()}, rank_of(finished[i].lease))) co_return std::nullopt;
   }
+  finished.clear();
   if (!co_await batch_.flush(deadline)) co_return std::nullopt;
-  std::vector<storage::Verdict> verdicts;
+  std::vector<Verdict> verdicts;
   verdicts.reserve(entries.size());
-  for (const auto& entry : entries) verdicts.push_back(entry->verdict);
+  for (const auto& entry : entries) {
+    verdicts.push_back(entry->verdict);
+    if (!entry->result.links.empty() && entry->verdict.outcome && entry->verdict.reason.empty()) co_await add_links(entry->result);
+  }
   co_return verdicts;
+}
+
+Task<> Completer::add_links(const Result& result) {
+  const auto add = [&, robots = link_rules_.robots, site = node_.settings->site.id](storage::Connection& db) {
+    std::vector<UrlKey> allowed;
+    std::ranges::copy_if(result.links, std::back_inserter(allowed),
+                         [&](const UrlKey& link) { return sitemap::robots_allow(robots, link.url); });
+    return storage::add_links(db, site, result.lease.target, allowed);
+  };
+  try {
+    if (co_await node_.database.run(add) > 0) node_.wakeups.announce(Topic::render);
+  } catch (const std::runtime_error& error) {
+    spdlog::warn("the links of {} wait for its next render: {}", result.url, error.what());
+  }
 }
 
 Task<> Completer::store(const Batcher<std::uint64_t, Pending>::Jobs& jobs) {
@@ -113,12 +135,13 @@ Task<> Completer::store(const Batcher<std::uint64_t, Pending>::Jobs& jobs) {
       co_await store_alone(entry);
     }
   }
-  if (!together.empty()) co_await store_together(std::move(together));
+  for (std::size_t at = 0; at < together.size(); at += kResultsPerTransaction)
+    co_await store_together(std::span(together).subspan(at, std::min(kResultsPerTransaction, together.size() - at)));
 }
 
 // A result that the database will not take must not hold up the others. It becomes its page's failure.
 Task<> Completer::store_alone(Entry& entry) {
-  const std::vector<Entry*> alone{&entry};
+  const std::array<Entry*, 1> alone{&entry};
   std::string cause;
   // The first failure may be a connection that was lost.
   for (int tries = 0; tries < 2; ++tries) {
@@ -131,24 +154,34 @@ Task<> Completer::store_alone(Entry& entry) {
   }
   co_await node_.database.run(storage::check_server);
   entry.result.snapshots.clear();
-  entry.result.sources.clear();
+  entry.result.inputs = {};
   entry.result.failure = {RenderFailure::Kind::failed, one_line("it could not be stored: " + cause)};
   co_await store_together(alone);
 }
 
-Task<> Completer::store_together(std::vector<Entry*> entries) {
-  std::vector<const storage::Result*> results;
+Task<> Completer::store_together(std::span<Entry* const> entries) {
+  std::vector<const Result*> results;
   results.reserve(entries.size());
   for (const Entry* entry : entries) results.push_back(&entry->result);
-  const storage::ResultOptions options{node_.settings->render.verified_interval,
-                                       node_.settings->probe.dry_run};
+  const auto settings = node_.settings;
+  const ResultPolicy policy{settings->render.verified_interval, settings->render.hold, watches_sources(*settings),
+                            settings->probe.dry_run};
   auto stored = co_await node_.database.run(
-      [&](storage::Connection& db) { return storage::store_results(db, results, options); });
-
+      [&](storage::Connection& db) { return storage::store_results(db, settings->site.id, results, policy); });
   node_.pages_changed(stored.targets);
-  prober_.publish(stored.spread);
-  if (stored.due_again) node_.wakeups.announce(Topic::render);
+  prober_.publish(stored.fan_out);
+  if (stored.due_soon) node_.wakeups.announce(Topic::render);
   if (stored.backlog_grew) node_.wakeups.announce(Topic::trigger);
+  for (const Incident& incident : stored.began) {
+    node_.metrics.incidents.Increment();
+    spdlog::warn("an incident began: page after page is worse in the same way ({}). Crawlers get the old snapshots "
+                 "until it is mended, render.hold has passed, or you run `prerenderd accept`",
+                 incident.worsening.reason);
+  }
+  for (const Incident& incident : stored.ended) {
+    node_.metrics.incidents.Set(std::max(0.0, node_.metrics.incidents.Value() - 1));
+    spdlog::info("the incident has ended ({})", incident.worsening.reason);
+  }
   for (std::size_t i = 0; i < entries.size(); ++i) {
     entries[i]->verdict = std::move(stored.verdicts[i]);
     entries[i]->stored = true;
@@ -157,57 +190,73 @@ Task<> Completer::store_together(std::vector<Entry*> entries) {
 }
 
 void Completer::report(const Entry& entry) {
-  const auto& [result, url, expires_at, verdict, tries, stored] = entry;
+  const Verdict& verdict = entry.verdict;
+  const std::string& url = entry.result.url;
   auto& metrics = node_.metrics;
   if (!verdict.outcome) return metrics.lease_results_refused.Increment();
-
-  constexpr std::array<std::string_view, 4> kOutcomes{"stored", "unchanged", "rejected", "failed"};
-  const std::string_view outcome = kOutcomes.at(static_cast<std::size_t>(*verdict.outcome));
-  const bool broke = result.failure && result.failure->kind == RenderFailure::Kind::failed;
-  const bool origin_down = result.failure && result.failure->kind == RenderFailure::Kind::origin_down;
-  // A page that fails again, such as one for members only, is no news about the origin.
-  if (!broke && !(origin_down && verdict.failed_before)) lessor_.note_result(origin_down);
-  metrics.renders(outcome).Increment();
+  if (verdict.site_in_trouble) claims_.note_result(*verdict.site_in_trouble);
+  if (verdict.pause) node_.wakeups.announce(Topic::cluster);
+  metrics.renders(name_of(*verdict.outcome)).Increment();
   metrics.renders_saved.Increment(verdict.renders_saved);
   if (verdict.since_detection)
     metrics.detection_to_snapshot_seconds.Observe(Seconds(*verdict.since_detection).count());
   if (verdict.missed_change) {
     metrics.missed_changes.Increment();
-    spdlog::info("{} changed with no probe seeing it, so {} keeps the routine interval", url, result.route);
+    spdlog::info("{} changed with no probe seeing it, so {} keeps the routine interval", url, entry.result.route);
     node_.wakeups.announce(Topic::trigger);
   }
-  if (!verdict.reason.empty())
-    return spdlog::warn("the render of {} {}: {}", url, outcome == "failed" ? "failed" : "was rejected",
-                        verdict.reason);
-  spdlog::debug("rendered {}: {}", url, outcome);
+  if (verdict.outcome == RenderOutcome::held) return spdlog::debug("the render of {} is held: {}", url, verdict.reason);
+  if (!verdict.reason.empty()) {
+    return spdlog::warn("the render of {} {}: {}", url,
+                        verdict.outcome == RenderOutcome::failed ? "failed" : "was rejected", verdict.reason);
+  }
+  spdlog::debug("rendered {}: {}", url, name_of(*verdict.outcome));
+  if (watches_sources(*node_.settings) && !node_.loop.stopping()) follow_up(entry);
+}
 
-  if (result.sources.size() != 1 || !result.sources[0].source.rule || !watches_sources(*node_.settings))
-    return;
-  const Sighting& sighting = result.sources[0];
-  lessor_.note_rule(*sighting.source.rule, sighting.seen.has_value());
-  if (sighting.seen || node_.loop.stopping()) return;
-  if (after_probes_.size() >= kMaxAfterProbes) return metrics.probes_skipped.Increment();
-  after_probes_.spawn("probe", probe_after(result.lease.target, sighting.source, verdict.probed_before));
+// A probe straight after a render ties a rule's source to it, and shows which fields of a learned one are noise.
+void Completer::follow_up(const Entry& entry) {
+  if (repeated_shapes_.size() >= kMaxRememberedShapes) repeated_shapes_.clear();
+  for (const auto& [source, reading] : entry.result.inputs.sources) {
+    if (source.rule) {
+      claims_.note_rule(*source.rule, reading.has_value());
+      if (reading) continue;
+      if (probes_.size() < kMaxProbesAfter) {
+        probes_.spawn("probe", probe_after(entry.result.lease.target, source, entry.verdict.probed_before));
+      } else {
+        node_.metrics.probes_skipped.Increment();
+      }
+    } else if (repeating_.size() < kMaxRepeats && !repeating_.contains(source.id) &&
+               (repeated_shapes_.insert(shape_id(source)).second ||
+                std::ranges::find(entry.verdict.repeat, source.id) != entry.verdict.repeat.end())) {
+      repeating_.insert(source.id);
+      probes_.spawn("probe", repeat(source.id, shape_id(source)));
+    }
+  }
 }
 
 // Without a probe before it, this one cannot verify the page, but it still catches a value that has moved.
 Task<> Completer::probe_after(TargetId target, SourceIdentity source, bool probed_before) {
-  if (!co_await prober_.probe_aside(std::move(source), probed_before ? 10s : 500ms) || !probed_before)
-    co_return;
+  const SourceId id = source.id;
+  if (!co_await prober_.probe_aside({std::move(source)}, probed_before ? 10s : 500ms) || !probed_before) co_return;
   if (!co_await prober_.flush()) co_return;
   const Duration interval = node_.settings->render.verified_interval;
   node_.pages_changed(co_await node_.database.run(
-      [&](storage::Connection& db) { return storage::tie_targets(db, {&target, 1}, interval); }));
+      [&](storage::Connection& db) { return storage::tie_baseline(db, target, id, interval); }));
 }
 
-void Completer::mention_other_origins(const Render& render) {
-  if (!node_.settings->probe.learn) return;
-  for (const std::string& origin : render.other_data_origins) {
-    if (mentioned_origins_.size() >= kMaxMentionedOrigins || !mentioned_origins_.insert(origin).second)
-      continue;
-    spdlog::warn("pages read data from {}, which is not probed: if it is yours, add it to site.api_origins",
-                 origin);
+Task<> Completer::repeat(SourceId source, ShapeId shape) {
+  bool done = false;
+  try {
+    if (co_await node_.loop.sleep(kRepeatGap)) {
+      auto found = co_await node_.database.run([&](storage::Connection& db) { return storage::sources_by_id(db, {&source, 1}); });
+      done = !found.empty() && co_await prober_.probe_aside(std::move(found[0]), 10s);
+    }
+  } catch (const std::runtime_error& error) {
+    spdlog::debug("a source was not probed again: {}", error.what());
   }
+  if (!done) repeated_shapes_.erase(shape);
+  repeating_.erase(source);
 }
 
 }  // namespace prerenderd

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <memory>
-#include <set>
-#include <vector>
-
-#include "daemon/render/lessor.h"
-#include "daemon/render/vetter.h"
-#include "storage/results.h"
+#include "daemon/render/claims.h"
+#include "daemon/render/trials.h"
+#include "storage/links.h"
+#include "storage/targets.h"
 
 namespace prerenderd {
 
@@ -18,41 +15,49 @@ struct Finished {
 // Takes results, from the built-in renderer and from outside workers alike, and stores them in batches.
 class Completer : public Role {
  public:
-  Completer(Node& node, Prober& prober, Lessor& lessor);
+  Completer(Node& node, Prober& prober, Claims& claims);
 
   // One verdict each, once they are stored. Nothing if the database did not take them in time.
-  Task<std::optional<std::vector<storage::Verdict>>> complete(std::vector<Finished> finished);
+  // Only a renderer that can leave a request out has `trials`.
+  Task<std::optional<std::vector<Verdict>>> complete(std::vector<Finished> finished, Trials* trials = nullptr);
+
   Task<> run() override;
 
  private:
   struct Entry {
-    storage::Result result;
-    std::string url;
+    Result result;
     Instant expires_at{};
-    storage::Verdict verdict;
+    Verdict verdict;
     int tries = 0;
     bool stored = false;
   };
+
   struct Pending {
     std::shared_ptr<Entry> entry;
     void merge(const Pending& /*later*/) {}
   };
 
+  Task<std::vector<Result>> prepare(const std::vector<Finished>& finished, Trials* trials);
+  Task<bool> follows_links();
+  Task<> add_links(const Result& result);
   Task<> store(const Batcher<std::uint64_t, Pending>::Jobs& jobs);
   Task<> store_alone(Entry& entry);
-  Task<> store_together(std::vector<Entry*> entries);
+  Task<> store_together(std::span<Entry* const> entries);
   void report(const Entry& entry);
-  void mention_other_origins(const Render& render);
+  void follow_up(const Entry& entry);
   Task<> probe_after(TargetId target, SourceIdentity source, bool probed_before);
+  Task<> repeat(SourceId source, ShapeId shape);
 
   Node& node_;
   Prober& prober_;
-  Lessor& lessor_;
-  Vetter vetter_;
+  Claims& claims_;
   Batcher<std::uint64_t, Pending> batch_;
   std::uint64_t arrivals_ = 0;
-  std::set<std::string> mentioned_origins_;
-  TaskGroup after_probes_;
+  storage::LinkRules link_rules_;
+  Instant link_rules_good_until_{};
+  std::set<ShapeId> repeated_shapes_;
+  std::set<SourceId> repeating_;
+  TaskGroup probes_;
 };
 
 }  // namespace prerenderd

@@ -3,21 +3,22 @@
 #include <spdlog/spdlog.h>
 
 #include "scheduler/base/text.h"
-#include "storage/leases.h"
+#include "storage/claims.h"
 
 namespace prerenderd {
 namespace {
 
 // How long a node whose browser did not start leaves the pages to the others.
-constexpr Duration kRestWithoutBrowser = 3s;
+constexpr Duration kWaitForBrowser = 3s;
 
 }  // namespace
 
-RenderRole::RenderRole(Node& node, Lessor& lessor, Completer& completer, std::unique_ptr<Renderer> renderer)
+RenderRole::RenderRole(Node& node, Prober& prober, Claims& claims, Completer& completer, std::unique_ptr<Renderer> renderer)
     : node_(node),
-      lessor_(lessor),
+      claims_(claims),
       completer_(completer),
       renderer_(std::move(renderer)),
+      trials_(node, prober, *renderer_),
       tasks_(node.loop) {}
 
 Task<> RenderRole::run() {
@@ -27,6 +28,7 @@ Task<> RenderRole::run() {
   held_changed_.notify();
   co_await tasks_.join();
   if (!aborted_) co_await renderer_->close();
+  co_await trials_.join();
 }
 
 Task<> RenderRole::abort() {
@@ -47,9 +49,9 @@ Duration RenderRole::lease_length() const {
 }
 
 Task<Polled> RenderRole::poll() {
-  if (const auto rest = std::chrono::ceil<Duration>(node_.resting_until - Clock::now()); rest > 0ms)
-    co_return Polled{false, rest};
-  Lessor::Claimed claimed = co_await lessor_.claim(free_slots(), lease_length());
+  if (const auto wait = std::chrono::ceil<Duration>(node_.no_browser_until - Clock::now()); wait > 0ms)
+    co_return Polled{false, wait};
+  Claims::Claimed claimed = co_await claims_.claim(free_slots(), lease_length());
   for (Lease& lease : claimed.leases) {
     ++rendering_;
     held_.push_back(lease.token);
@@ -66,7 +68,7 @@ Task<Render> RenderRole::render(const Lease& lease) {
     co_return Render{.failure = RenderFailure{RenderFailure::Kind::rejected,
                                               std::string(describe(std::get<KeyRefusal>(key)))}};
   }
-  co_await lessor_.probe_before({lease});
+  co_await claims_.probe_before({lease});
   const Route* route = settings->site.route(lease.url);
   const bool record =
       settings->probe.interval > 0ms && (settings->probe.learn || !settings->probe.rules.empty());
@@ -84,10 +86,10 @@ Task<Render> RenderRole::render(const Lease& lease) {
   co_return result;
 }
 
-void RenderRole::rest(std::string_view cause) {
+void RenderRole::note_no_browser(std::string_view cause) {
   node_.metrics.renders("failed").Increment();
   const Instant now = Clock::now();
-  if (std::exchange(node_.resting_until, now + kRestWithoutBrowser) <= now)
+  if (std::exchange(node_.no_browser_until, now + kWaitForBrowser) <= now)
     spdlog::warn("rendering waits for a browser: {}", cause);
 }
 
@@ -98,7 +100,7 @@ Task<> RenderRole::work(Lease lease) {
   finished[0].lease = std::move(lease);
   std::optional<std::string> no_browser;
   if (const Render& made = finished[0].render; made.no_browser && made.failure && !aborted_)
-    rest(no_browser.emplace(one_line(made.failure->reason)));
+    note_no_browser(no_browser.emplace(one_line(made.failure->reason)));
   --rendering_;
   node_.wakeups.signal(Topic::render).notify();
   try {
@@ -107,7 +109,8 @@ Task<> RenderRole::work(Lease lease) {
           [&](storage::Connection& db) { storage::release_leases(db, {&token, 1}, no_browser); });
       node_.wakeups.announce(Topic::render);
     } else {
-      co_await completer_.complete(std::move(finished));
+      const bool own_browser = node_.settings->render.engine == config::Engine::chromium;
+      co_await completer_.complete(std::move(finished), own_browser ? &trials_ : nullptr);
     }
   } catch (const std::runtime_error& error) {
     spdlog::warn("a result was not stored, so its page will be rendered again: {}", error.what());

@@ -12,7 +12,7 @@ namespace prerenderd {
 // Keeps this node's renderer busy with leased targets.
 class RenderRole : public Role {
  public:
-  RenderRole(Node& node, Lessor& lessor, Completer& completer, std::unique_ptr<Renderer> renderer);
+  RenderRole(Node& node, Prober& prober, Claims& claims, Completer& completer, std::unique_ptr<Renderer> renderer);
 
   Task<> run() override;
   Task<> abort() override;
@@ -21,15 +21,16 @@ class RenderRole : public Role {
   int free_slots() const;
   Duration lease_length() const;
   Task<Polled> poll();
-  void rest(std::string_view cause);
+  void note_no_browser(std::string_view cause);
   Task<> work(Lease lease);
   Task<Render> render(const Lease& lease);
   Task<> renew();
 
   Node& node_;
-  Lessor& lessor_;
+  Claims& claims_;
   Completer& completer_;
   std::unique_ptr<Renderer> renderer_;
+  Trials trials_;
   int rendering_ = 0;
   std::list<LeaseToken> held_;
   bool aborted_ = false;

@@ -20,11 +20,11 @@ bool needs_nothing(Freshness answer) {
 
 }  // namespace
 
-Answers::Answers(Node& node, http::Admission& admission, Confirmer& confirmer, Refusals& refusals,
+Answers::Answers(Node& node, http::Admission& admission, Checks& checks, Refusals& refusals,
                  Pages& pages, Renders& renders)
     : node_(node),
       admission_(admission),
-      confirmer_(confirmer),
+      checks_(checks),
       refusals_(refusals),
       pages_(pages),
       renders_(renders),
@@ -49,7 +49,7 @@ std::optional<Response> Answers::now(const http::Request& request) {
   (page != nullptr ? memory_hits_ : memory_misses_).Increment();
   if (page == nullptr) return std::nullopt;
   const Freshness answer = decide(page->facts, now, true);
-  if (!needs_nothing(answer) || confirmer_.in_doubt(ask.key) || !page->snapshot->ready_for(request, ask.form))
+  if (!needs_nothing(answer) || needs_check(page->facts, now) || !page->snapshot->ready_for(request, ask.form))
     return std::nullopt;
   demand_.add(ask.key.id, {.requests = 1});
   return from_snapshot(request, ask, *page, answer, Result::hit);
@@ -64,9 +64,7 @@ Task<Response> Answers::later(const http::Request& request) {
   const Page& page = visit.found.page;
   if (!co_await find(visit)) co_return shed(visit);
   if (visit.found.render || page.snapshot) demand_.add(ask.key.id, {.requests = 1});
-  if (page.snapshot && !page.facts.withheld && confirmer_.in_doubt(ask.key) && !co_await confirm(visit)) {
-    co_return shed(visit);
-  }
+  if (needs_check(page.facts, Clock::now())) co_await check(visit);
   if (decide(page.facts, Clock::now(), visit.from_database) == Freshness::render)
     co_return co_await render(visit);
   co_return co_await give(visit, Result::hit);
@@ -102,12 +100,13 @@ Task<bool> Answers::find(Visit& visit) {
   co_return true;
 }
 
-// Probes the page, and reads it again in case that found a change.
-Task<bool> Answers::confirm(Visit& visit) {
-  const bool confirmed = co_await enter(visit, Gate::misses) && co_await confirmer_.confirm(visit.ask.key);
-  if (!co_await find(visit)) co_return false;
-  visit.found.page.facts.unconfirmed = !confirmed;
-  co_return true;
+// When no check can be made, the page goes out as it is.
+Task<> Answers::check(Visit& visit) {
+  if (!co_await enter(visit, Gate::misses)) co_return;
+  if (auto found = co_await checks_.check(visit.ask.key, visit.ask.device, visit.found.page.facts.unconfirmed)) {
+    visit.found = std::move(*found);
+    visit.from_database = true;
+  }
 }
 
 Task<Response> Answers::render(Visit& visit) {

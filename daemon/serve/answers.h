@@ -1,7 +1,7 @@
 #pragma once
 
 #include "daemon/node/batcher.h"
-#include "daemon/probe/confirmer.h"
+#include "daemon/serve/checks.h"
 #include "daemon/serve/ask.h"
 #include "daemon/serve/from_origin.h"
 #include "daemon/serve/renders.h"
@@ -12,7 +12,7 @@ namespace prerenderd::serve {
 // Takes a request for a page through memory, the gates, the database, a render and the fallback.
 class Answers {
  public:
-  Answers(Node& node, http::Admission& admission, Confirmer& confirmer, Refusals& refusals, Pages& pages,
+  Answers(Node& node, http::Admission& admission, Checks& checks, Refusals& refusals, Pages& pages,
           Renders& renders);
 
   // Every request comes here first. Nothing leads to later().
@@ -43,7 +43,7 @@ class Answers {
 
   Task<bool> enter(Visit& visit, http::Gate gate);
   Task<bool> find(Visit& visit);
-  Task<bool> confirm(Visit& visit);
+  Task<> check(Visit& visit);
   Task<http::Response> render(Visit& visit);
   Task<http::Response> give(Visit& visit, Result current);
   Task<OriginAnswer> fetch(Visit& visit);
@@ -55,7 +55,7 @@ class Answers {
 
   Node& node_;
   http::Admission& admission_;
-  Confirmer& confirmer_;
+  Checks& checks_;
   Refusals& refusals_;
   Pages& pages_;
   Renders& renders_;

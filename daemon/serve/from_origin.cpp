@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "scheduler/base/headers.h"
+#include "scheduler/source/answer.h"
 
 namespace prerenderd::serve {
 namespace {
@@ -24,6 +25,8 @@ Task<OriginAnswer> from_origin(Node& node, std::string url, bool gzip) {
   fetch.headers.emplace_back("accept-encoding", gzip ? "gzip" : "identity");
   http::Fetched fetched = co_await node.client.fetch(std::move(fetch));
   if (!fetched.ok()) co_return OriginFailure{std::move(fetched.error)};
+  if (is_from_firewall(fetched.status, fetched.headers))
+    co_return OriginFailure{"a firewall answered; it can let site.secret through"};
   if (fetched.status < 200 || fetched.status >= 500)
     co_return OriginFailure{fmt::format("status {}", fetched.status)};
 

@@ -6,10 +6,32 @@ namespace {
 // A page's interval can move with no change to its answer, so pages in use are read again now and then.
 constexpr Duration kRecheckCurrent = 5min;
 constexpr Duration kRecheckStale = 30s;
-// page_changes keeps its rows for ten minutes.
+// Events that only touch a page are kept for ten minutes.
 constexpr Duration kLongestGap = 8min;
 constexpr std::size_t kEntryOverhead = 256;
 constexpr std::size_t kMostRechecks = 1'000'000;
+
+// A source that fails, or whose origin is metered, is left to the passes.
+void plan_check(const config::Settings& settings, const std::vector<storage::WatchedSource>& sources, Instant now, Found& found) {
+  if (sources.empty() || settings.probe.dry_run) return;
+  const Reaches reaches = reaches_of(settings);
+  std::vector<SourceId> ids;
+  std::vector<Exposure> exposures;
+  for (const storage::WatchedSource& source : sources) {
+    if (source.tripped) {
+      found.to_check.push_back(source.id);
+    } else if (!source.failing && settings.probe.interval > 0ms && reaches.of(source.origin) >= Reach::related) {
+      ids.push_back(source.id);
+      exposures.push_back(source.exposure);
+    }
+  }
+  PageFacts& facts = found.page.facts;
+  facts.unconfirmed = !found.to_check.empty();
+  const double chance = settings.serve.check_above;
+  facts.check_at = facts.unconfirmed ? now : now + std::chrono::floor<Duration>(time_until_check(exposures, chance));
+  for (const std::size_t index : sources_to_check(exposures, chance)) found.to_check.push_back(ids[index]);
+  if (!needs_check(facts, now)) found.to_check.clear();
+}
 
 }  // namespace
 
@@ -42,6 +64,7 @@ class Pages::Reading {
                           .outdated = stored->outdated,
                           .withheld = stored->withheld,
                           .fresh_until = now + stored->fresh_for};
+      plan_check(*pages_.node_.settings, stored->sources, now, found);
     }
     if (!found.page.facts.has_snapshot) {
       pages_.memory_.erase(id_);
@@ -104,6 +127,10 @@ void Pages::keep(PageId id, std::shared_ptr<const Snapshot> fuller) {
   put(id, std::move(entry));
 }
 
+void Pages::postpone_check(PageId id, Duration span) {
+  if (Entry* entry = memory_.peek(id)) entry->page.facts.check_at = Clock::now() + span;
+}
+
 void Pages::queue_recheck(PageId id, Entry& entry) {
   if (entry.recheck_at == Instant::max() || to_recheck_.size() >= kMostRechecks) return;
   entry.recheck_at = Instant::max();
@@ -155,8 +182,8 @@ Task<> Pages::recheck() {
 Task<Polled> Pages::poll_changes() {
   // The wall clock also counts time that the machine spent suspended.
   const WallTime began = wall_now();
-  const storage::PageChanges changes = co_await node_.serving.run(
-      [this](storage::Connection& db) { return storage::page_changes_since(db, position_); });
+  const storage::TouchedPages changes = co_await node_.serving.run(
+      [this](storage::Connection& db) { return storage::pages_touched_since(db, position_); });
   const bool all = changes.all || wall_now() - polled_at_ > kLongestGap;
   position_ = changes.position;
   polled_at_ = began;

@@ -8,6 +8,7 @@
 #include "daemon/serve/timed_database.h"
 #include "scheduler/base/lru.h"
 #include "scheduler/target/freshness.h"
+#include "storage/events.h"
 
 namespace prerenderd::serve {
 
@@ -26,6 +27,7 @@ struct Page {
 struct Found {
   Page page;
   std::optional<storage::RenderState> render;  // nothing if there is no such target
+  std::vector<SourceId> to_check;               // what a check would probe now
   bool overtaken = false;                      // it changed while it was being read
 };
 
@@ -40,6 +42,8 @@ class Pages {
   Task<std::optional<Found>> look_up(UrlKey key, Device device);
   // Replaces a snapshot with a copy that holds one more form.
   void keep(PageId id, std::shared_ptr<const Snapshot> fuller);
+
+  void postpone_check(PageId id, Duration span);
 
   // Null means any target.
   void changed(const std::span<const TargetId>* targets);
@@ -72,7 +76,7 @@ class Pages {
   std::multimap<TargetId, Reading*> readings_;
   std::deque<PageId> to_recheck_;
   Signal to_recheck_grew_;
-  std::optional<storage::LogPosition> position_;
+  std::optional<storage::EventPosition> position_;
   WallTime polled_at_{};
 };
 

@@ -18,8 +18,8 @@ int own_renderers(const config::Settings& settings) {
   return renders ? settings.render.concurrency : 0;
 }
 
-bool renders_rest(const Node& node) {
-  return node.membership.paused() || Clock::now() < node.resting_until;
+bool renders_stand_still(const Node& node) {
+  return node.membership.paused() || Clock::now() < std::max(node.no_browser_until, node.membership.claims_resume_at());
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ Task<bool> Renders::request(const UrlKey& key, const std::optional<storage::Rend
   }
   const auto settings = node_.settings;
   if (settings->serve.on_miss == config::OnMiss::origin || settings->serve.wait == 0s ||
-      renders_rest(node_)) {
+      renders_stand_still(node_)) {
     co_return false;
   }
   if (state && state->leased) co_return true;
@@ -127,7 +127,7 @@ Task<> Renders::watch(UrlKey key, Device device, std::optional<storage::RenderSt
       break;
     }
     const bool failed = now.backing_off || (now.failed_at && now.failed_at != start.failed_at);
-    if (failed || (rendered && !found->page.snapshot) || (renders_rest(node_) && !now.leased)) break;
+    if (failed || (rendered && !found->page.snapshot) || (renders_stand_still(node_) && !now.leased)) break;
     // A render that began before the change has ended, and left the page outdated.
     if (!now.awaited && !now.leased && !co_await await(key.id)) break;
     co_await party->news.wait(seen, Clock::now() + kLookAgain);

@@ -26,7 +26,7 @@ bool is_recache(const http::Request& request) {
 // The crawler listener, and the life of the parts behind it.
 class CrawlerListener final : public Serve, http::Handler {
  public:
-  CrawlerListener(Node& node, http::Admission& admission, Refresher& refresher, Confirmer& confirmer)
+  CrawlerListener(Node& node, http::Admission& admission, Refresher& refresher, Prober& prober)
       : node_(node),
         admission_(admission),
         refresher_(refresher),
@@ -34,7 +34,8 @@ class CrawlerListener final : public Serve, http::Handler {
         refusals_(node.metrics),
         pages_(node, database_),
         renders_(node, database_, pages_),
-        answers_(node, admission, confirmer, refusals_, pages_, renders_),
+        checks_(node, prober, database_, pages_),
+        answers_(node, admission, checks_, refusals_, pages_, renders_),
         server_(node.loop, node.metrics, server_options(*node.settings), *this) {
     node.on_pages_changed = [this](const std::span<const TargetId>* targets) {
       pages_.changed(targets);
@@ -55,6 +56,7 @@ class CrawlerListener final : public Serve, http::Handler {
     pages_.stop();
     co_await renders_.stop();
     co_await tasks.join();
+    co_await checks_.join();
     co_await database_.join();
   }
 
@@ -103,6 +105,7 @@ class CrawlerListener final : public Serve, http::Handler {
   serve::Refusals refusals_;
   serve::Pages pages_;
   serve::Renders renders_;
+  serve::Checks checks_;
   serve::Answers answers_;
   http::Server server_;
 };
@@ -110,8 +113,8 @@ class CrawlerListener final : public Serve, http::Handler {
 }  // namespace
 
 std::unique_ptr<Serve> make_serve(Node& node, http::Admission& admission, Refresher& refresher,
-                                  Confirmer& confirmer) {
-  return std::make_unique<CrawlerListener>(node, admission, refresher, confirmer);
+                                  Prober& prober) {
+  return std::make_unique<CrawlerListener>(node, admission, refresher, prober);
 }
 
 }  // namespace prerenderd

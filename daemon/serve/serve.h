@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "daemon/probe/confirmer.h"
+#include "daemon/probe/prober.h"
 #include "daemon/refresher.h"
 #include "http/admission.h"
 
@@ -15,6 +15,6 @@ class Serve : public Role {
 };
 
 std::unique_ptr<Serve> make_serve(Node& node, http::Admission& admission, Refresher& refresher,
-                                  Confirmer& confirmer);
+                                  Prober& prober);
 
 }  // namespace prerenderd

@@ -9,7 +9,7 @@ resources:
 images:
   - name: prerenderd
     newName: prerenderd # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Its name holds a hash, so a change of settings rolls the pods.
 configMapGenerator:

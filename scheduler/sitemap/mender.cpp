@@ -2,11 +2,14 @@
 
 #include <libxml/HTMLparser.h>
 #include <libxml/chvalid.h>
+#include <utf8cpp/utf8.h>
 
 #include <array>
+#include <bit>
 #include <charconv>
 
 #include "scheduler/base/ascii.h"
+#include "scheduler/base/pattern.h"
 
 namespace prerenderd::sitemap {
 namespace {
@@ -20,7 +23,7 @@ constexpr auto kStops = [] {
   std::array<std::array<bool, 256>, 2> stops{};
   for (auto& table : stops) {
     for (int c = 0; c < 0x20; ++c) table[c] = c != '\t' && c != '\n' && c != '\r';
-    table[0xEF] = true;
+    for (int c = 0x80; c < 0x100; ++c) table[c] = true;
   }
   stops[0]['&'] = stops[0]['!'] = true;
   stops[1]['>'] = true;
@@ -79,6 +82,11 @@ std::optional<Preamble> find_preamble(std::string_view head) {
     } else if (is_root(leading_name(rest))) {
       preamble.length = at;
       if (head.starts_with(kByteOrderMark)) preamble.mended = kByteOrderMark;
+      // Text that can be read this far is not UTF-16, whatever it says. .NET declares that for any string.
+      static const Pattern kEncoding(R"(encoding\s*=\s*["'][^"']*)");
+      static const Pattern kUnicode("(?i)utf-?(8|16|32)|ucs|unicode");
+      preamble.utf8 = kUnicode.matches(kEncoding.find(declaration).value_or("utf-8"));
+      if (preamble.utf8) declaration = {};
       preamble.mended += declaration;
       const auto lines = std::ranges::count(head.substr(0, at), '\n') - std::ranges::count(declaration, '\n');
       preamble.mended.append(lines, '\n');
@@ -128,6 +136,14 @@ std::size_t Mender::mend_token(std::string_view rest) {
   if (rest.starts_with("\xEF\xBF\xBE") || rest.starts_with("\xEF\xBF\xBF")) {
     out_ += kUnreadable;
     return 3;
+  }
+  if (utf8_ && static_cast<unsigned char>(c) >= 0x80) {
+    const std::string_view next = rest.substr(0, 4);
+    const auto valid = static_cast<std::size_t>(utf8::find_invalid(next.begin(), next.end()) - next.begin());
+    const std::size_t length = valid == 0 ? 1 : std::countl_one(static_cast<unsigned char>(c));
+    if (valid == 0) out_ += kUnreadable;
+    if (valid > 0) out_ += rest.substr(0, length);
+    return length;
   }
   if (c == '!' && out_.ends_with('<')) {
     if (rest.starts_with("!--")) closer_ = "-->";

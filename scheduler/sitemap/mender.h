@@ -12,8 +12,9 @@ namespace prerenderd::sitemap {
 inline constexpr char kUnreadable = '\x7f';
 
 struct Preamble {
-  std::size_t length = 0;   // up to the root element
-  std::string mended;       // the XML declaration alone, so no DTD reaches the parser
+  std::size_t length = 0;  // up to the root element
+  std::string mended;      // the XML declaration alone, so no DTD reaches the parser
+  bool utf8 = true;
   bool has_output = false;  // something there is not XML, such as a warning from PHP
 };
 
@@ -23,6 +24,9 @@ std::optional<Preamble> find_preamble(std::string_view head);
 // Mends ampersands, entities and forbidden characters, in any encoding that extends ASCII.
 class Mender {
  public:
+  // In UTF-8, invalid bytes are mended too.
+  explicit Mender(bool utf8) : utf8_(utf8) {}
+
   // The result lives until the next call. Its end is held back for that call, so that no short tag is split.
   std::string_view mend(std::string_view piece, bool last);
   bool in_comment_or_cdata() const { return !closer_.empty(); }
@@ -32,6 +36,7 @@ class Mender {
   std::size_t mend_token(std::string_view rest);
   std::size_t mend_ampersand(std::string_view rest);
 
+  bool utf8_;
   std::string held_;
   std::string out_;
   std::string_view closer_;

@@ -39,7 +39,10 @@ class XmlFormat final : public Format {
  public:
   // With no preamble, the bytes go to the parser as they are.
   XmlFormat(Findings& findings, std::string base, std::optional<Preamble> preamble)
-      : findings_(findings), entries_(findings, std::move(base)), preamble_(std::move(preamble)) {
+      : findings_(findings),
+        entries_(findings, std::move(base)),
+        preamble_(std::move(preamble)),
+        mender_(preamble_ && preamble_->utf8) {
     xmlSAXHandler handler{};
     handler.initialized = XML_SAX2_MAGIC;
     handler.startElementNs = on_open;

@@ -7,6 +7,7 @@
 
 #include "scheduler/base/ascii.h"
 #include "scheduler/base/ids.h"
+#include "scheduler/base/pattern.h"
 #include "scheduler/base/text.h"
 
 namespace prerenderd {
@@ -28,6 +29,13 @@ void append_field(std::string& out, const Fields::value_type& field) {
 }
 
 }  // namespace
+
+bool reports_on_request(std::string_view field) {
+  static const Pattern kReport(
+      R"((?i)^/(ms|took|cv|extensions/(cost|tracing)/.*|responses/\*/took.*)$|)"
+      R"(/(processingTim(e|ings)MS|serverTimeMS|search_time_ms|queryID|requestUid|request_?id)(/| \(|$))");
+  return kReport.matches(field);
+}
 
 std::string shortened(std::string_view bytes, std::size_t limit) {
   std::string text = valid_text(bytes.substr(0, limit));
@@ -88,8 +96,12 @@ Fields decode_fields(std::string_view text) {
   return fields;
 }
 
-std::vector<FieldChange> differences(const Fields& before, const Fields& after,
-                                     const std::set<std::string>& masked) {
+Fields without_request_reports(Fields fields) {
+  std::erase_if(fields, [](const auto& field) { return reports_on_request(field.first); });
+  return fields;
+}
+
+std::vector<FieldChange> differences(const Fields& before, const Fields& after) {
   std::vector<FieldChange> changes;
   for (const auto& [name, from] : before) {
     const auto to = after.find(name);
@@ -99,13 +111,50 @@ std::vector<FieldChange> differences(const Fields& before, const Fields& after,
       changes.push_back({name, from, to->second});
     }
   }
+  // Answers that version 0.1.0 stored lack these two kinds. Their arrival is no news in any answer, since it
+  // comes with that of another field.
   for (const auto& [name, to] : after) {
-    if (!before.contains(name)) changes.push_back({name, "", to});
+    if (!before.contains(name) && name != kTotalField && !name.ends_with(kAnyOrder))
+      changes.push_back({name, "", to});
   }
-  std::erase_if(changes, [&](const FieldChange& change) {
-    return is_maskable(change.field) && masked.contains(change.field);
-  });
+  std::erase_if(changes, [](const FieldChange& change) { return reports_on_request(change.field); });
   return changes;
+}
+
+std::vector<FieldChange> presentable(std::vector<FieldChange> changes) {
+  const auto repeats = [](const FieldChange& change) { return change.field.ends_with(kAnyOrder); };
+  if (!std::ranges::all_of(changes, repeats)) std::erase_if(changes, repeats);
+  for (FieldChange& change : changes) {
+    const std::string_view name = std::string_view(change.field).substr(change.field.rfind('/') + 1);
+    if (names_credential(name) || shows_credential(change.from + change.to))
+      change.from = change.to = "(hidden)";
+  }
+  return changes;
+}
+
+Fullness fullness_of(const Fields& fields) {
+  Fullness fullness = Fullness::empty;
+  for (const auto& [name, value] : fields) {
+    if (name.find("/*") != std::string::npos) return Fullness::lists;
+    constexpr std::array<std::string_view, 5> kNothing{"", "null", "[]", "{}", R"("")"};
+    if (name == kStatusField || name == kTotalField) continue;
+    if (std::ranges::find(kNothing, value) == kNothing.end()) fullness = Fullness::values;
+  }
+  return fullness;
+}
+
+bool names_credential(std::string_view name) {
+  static const Pattern kName(
+      "(?i)token|secret|passw|signature|credential|session|csrf|xsrf|jwt|hmac|bearer|authoriz|authentic|"
+      "(api|access|auth|app|anon|client|private|public|search|subscription|license)[-_]?key|^x-(amz|goog)-|"
+      "(^|[-_.])(auth|sig|sid|pwd|pass|otp|ticket|phpsessid)$|^key(-pair-id)?$");
+  return kName.matches(name);
+}
+
+bool shows_credential(std::string_view text) {
+  static const Pattern kText(
+      R"(eyJ[\w-]{8,}\.[\w-]{8,}\.|(?i:(sessionid|token|api_?key)=|(token|secret|password|api_?key)\s*:\s*\\?"))");
+  return kText.matches(text);
 }
 
 }  // namespace prerenderd

@@ -1,4 +1,4 @@
-#include "scheduler/source/graphql.h"
+#include "scheduler/source/replay.h"
 
 #include <algorithm>
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "scheduler/base/ascii.h"
+#include "scheduler/base/ids.h"
 
 namespace prerenderd {
 namespace {
@@ -44,6 +45,24 @@ void flatten_at(const json& value, const std::string& path, const std::string& p
   }
 }
 
+// Gives a hash of `value` in which the order of lists does not count, and adds it to the sum for its path.
+std::uint64_t sum_at(const json& value, const std::string& path, std::map<std::string, std::uint64_t>& sums) {
+  const bool leaf = !value.is_structured() || value.empty();
+  std::uint64_t hash = leaf ? stable_hash(value.dump()) : 0;
+  if (!leaf) {
+    for (const auto& item : value.items()) {
+      const bool listed = value.is_array() || is_id(item.key());
+      const std::string step = listed ? "/*" : (json::json_pointer() / item.key()).to_string();
+      const std::string below = extended(path, step);
+      if (reports_on_request(below)) continue;
+      const std::uint64_t part = sum_at(item.value(), below, sums);
+      hash += stable_hash(fmt::format("{} {}", value.is_array() ? "" : item.key(), part));
+    }
+  }
+  if (path.ends_with("/*") || (leaf && path.find("/*") != std::string::npos)) sums[path] += hash;
+  return hash;
+}
+
 }  // namespace
 
 std::optional<json> parse_json(std::string_view text) {
@@ -76,6 +95,13 @@ void select(const json& value, std::string_view pointer, std::vector<const json*
 
 void flatten(const json& value, const std::string& prefix, Fields& fields) {
   flatten_at(value, prefix, "", fields);
+}
+
+void flatten_in_any_order(const json& value, const std::string& prefix, Fields& fields) {
+  std::map<std::string, std::uint64_t> sums;
+  sum_at(value, prefix, sums);
+  for (const auto& [path, sum] : sums)
+    fields[shortened(path, kMaxFieldNameBytes - kAnyOrder.size()).append(kAnyOrder)] += fmt::format("#{:016x}", sum);
 }
 
 }  // namespace prerenderd

@@ -24,4 +24,8 @@ void select(const nlohmann::json& value, std::string_view pointer, std::vector<c
 // a field under *, in which their order counts.
 void flatten(const nlohmann::json& value, const std::string& prefix, Fields& fields);
 
+// Adds a field that ends in kAnyOrder for each field of a list, and one for the items of each list, which
+// tells when two of them swap a value.
+void flatten_in_any_order(const nlohmann::json& value, const std::string& prefix, Fields& fields);
+
 }  // namespace prerenderd

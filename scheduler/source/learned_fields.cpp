@@ -34,6 +34,8 @@ std::string unescape_quotes(std::string_view text) {
 // Splits a document finely, so that masking its noise hides as little else as can be.
 class DocumentFields {
  public:
+  explicit DocumentFields(Fields& in_any_order) : in_any_order_(in_any_order) {}
+
   Fields read(std::string_view html) && {
     scan_html(
         html, [this](const HtmlTag& tag) { add_tag(tag); },
@@ -78,7 +80,7 @@ class DocumentFields {
   void add_data(const std::string& name, std::string_view value) {
     const auto data = value.starts_with('{') ? parse_json(unescape_quotes(value)) : std::nullopt;
     if (data) {
-      flatten(*data, name, fields_);
+      add_json(*data, name);
     } else {
       append_value(fields_[name], value.empty() ? "\"\"" : value);
     }
@@ -92,7 +94,7 @@ class DocumentFields {
     const std::size_t close = code.rfind(code.starts_with('[') ? ']' : '}');
     if (open < close && close != npos) {
       if (const auto data = parse_json(code.substr(open, close + 1 - open))) {
-        flatten(*data, name, fields_);
+        add_json(*data, name);
         append_words(fields_[name], code.substr(0, open));
         code.remove_prefix(close + 1);
       }
@@ -100,7 +102,13 @@ class DocumentFields {
     append_words(fields_[name], code);
   }
 
+  void add_json(const nlohmann::json& data, const std::string& name) {
+    flatten(data, name, fields_);
+    flatten_in_any_order(data, name, in_any_order_);
+  }
+
   Fields fields_;
+  Fields& in_any_order_;
   int scripts_ = 0;
 };
 
@@ -124,38 +132,51 @@ Fields text_fields(std::string_view text) {
   return fields;
 }
 
-// GraphQL reports a failure with status 200.
+// GraphQL reports a failure with status 200. An error that says "not found" or "not allowed" is an answer.
 bool is_graphql_failure(const nlohmann::json& answer) {
-  if (!answer.contains("errors") || answer["errors"].empty()) return false;
-  const bool null_data = answer.contains("data") && answer["data"].is_null();
-  return answer.size() == 1 + answer.count("extensions") + (null_data ? 1 : 0);
+  static const Pattern kAnswer("(?i)not[ _]?found|unauth|not auth|forbidden|denied");
+  if (answer.is_array()) return std::ranges::any_of(answer, is_graphql_failure);
+  if (!answer.contains("errors") || !answer["errors"].is_array() || answer["errors"].empty()) return false;
+  if (!answer.contains("data")) return answer.size() == 1 + answer.count("extensions");
+  const nlohmann::json& data = answer["data"];
+  if (data.is_null() || data.empty()) return true;
+  const auto is_null = [](const nlohmann::json& value) { return value.is_null(); };
+  return std::ranges::any_of(answer["errors"], [&](const nlohmann::json& error) {
+    return !kAnswer.matches(error.dump()) && (error.contains("path") || std::ranges::any_of(data, is_null));
+  });
 }
 
 }  // namespace
-
-Fields document_fields(std::string_view html) {
-  return DocumentFields().read(html);
-}
 
 std::optional<Fields> learned_fields(const Answer& answer) {
   static const Pattern kHtml(R"((?i)^\s*(text/html|application/xhtml))");
   static const Pattern kJson(R"((?i)^[^;]*[/+]json\s*(;|$))");
   static const Pattern kNotText(
       R"((?i)^\s*(image/[^s]|audio/|video/|font/|text/event-stream|application/pdf))");
-  if (answer.gone() || answer.moved()) return bounded({{std::string(kStatusField), answer.status_text()}});
-
+  if (answer.gone() || answer.moved() || answer.denied())
+    return bounded({{std::string(kStatusField), answer.status_text()}});
+  if (!answer.ok()) return std::nullopt;
   // Browsers drop a byte order mark. Servers send Markdown as application/octet-stream.
   const std::string_view body = answer.body.substr(answer.body.starts_with("\xEF\xBB\xBF") ? 3 : 0);
-  if (!answer.ok() || kNotText.matches(answer.content_type) || body.find('\0') != npos) return std::nullopt;
-  if (const auto data = parse_json(body)) {
+  Fields fields;
+  Fields more;
+  if (body.empty() || kNotText.matches(answer.content_type) || body.find('\0') != npos) {
+    fields[std::string(kBodyField)] = body.empty() ? "" : fmt::format("#{:016x}", std::uint64_t(stable_hash(body)));
+  } else if (const auto data = parse_json(body)) {
     if (is_graphql_failure(*data)) return std::nullopt;
-    Fields fields;
     flatten(*data, "", fields);
-    return bounded(fields);
+    flatten_in_any_order(*data, "", more);
+  } else if (kJson.matches(answer.content_type)) {
+    return std::nullopt;
+  } else {
+    fields = kHtml.matches(answer.content_type) ? DocumentFields(more).read(body) : text_fields(body);
   }
-  if (kJson.matches(answer.content_type)) return std::nullopt;
-  if (kHtml.matches(answer.content_type)) return bounded(document_fields(body));
-  return bounded(text_fields(body));
+  // Each part has a bound of its own, so that what does not fit of one leaves the other as it is.
+  fields = bounded(fields);
+  for (auto& [name, value] : bounded(more))
+    fields[name == kOverflowField ? name + std::string(kAnyOrder) : name] = std::move(value);
+  if (!answer.total.empty()) fields[std::string(kTotalField)] = shortened(answer.total, kMaxFieldValueBytes);
+  return fields;
 }
 
 }  // namespace prerenderd

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "scheduler/base/ascii.h"
 #include "scheduler/base/headers.h"
 #include "scheduler/base/html.h"
 #include "scheduler/base/pattern.h"
-#include "scheduler/source/replay.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kMaxShellTextBytes = 200;  // room for a header and "Loading"
 constexpr std::size_t kMaxShapeBytes = 300;
+constexpr std::size_t kMaxValidatorBytes = 256;
 constexpr std::size_t kMaxReceiptBytes = 64;  // {"ok":true} and the like
 
 bool is_present_time(const std::string& value, WallTime now) {
@@ -36,10 +37,9 @@ bool busts_cache(const std::string& parameter, WallTime now) {
   return !kMeaningful.matches(parameter) && (kFraction.matches(value) || is_present_time(value, now));
 }
 
-std::vector<std::string> telling_parameters(const SeenRequest& seen, const Replay& replay, WallTime now) {
+std::vector<std::string> telling_parameters(const Replay& replay, bool document, WallTime now) {
   std::vector<std::string> parameters = replay.parameters;
-  if (!seen.document)
-    std::erase_if(parameters, [&](const std::string& one) { return busts_cache(one, now); });
+  if (!document) std::erase_if(parameters, [&](const std::string& one) { return busts_cache(one, now); });
   return parameters;
 }
 
@@ -79,58 +79,117 @@ SourceId id_of(const SourceRequest& request, const std::vector<std::string>& par
                {"url", request.url.substr(0, request.url.find('?'))},
                {"parameters", fmt::to_string(fmt::join(parameters, "&"))},
                {"body", request.body}};
-  for (const auto& [name, value] : request.headers) parts["header " + name] = value;
+  // These two say which page asked, and pages share sources.
+  for (const auto& [name, value] : request.headers) {
+    if (name != "referer" && name != "origin") parts["header " + name] = value;
+  }
   return SourceId{fingerprint(parts)};
+}
+
+// Leaves out each word that has a digit or is very long, as timings, ids and tokens are.
+std::string without_tokens(std::string_view text) {
+  constexpr std::size_t kLongestWord = 15;
+  const auto in_word = [](char c) {
+    return ascii::is_letter(c) || ascii::is_digit(c) ||
+           std::string_view("+/=_-").find(c) != std::string_view::npos;
+  };
+  std::string kept;
+  while (!text.empty()) {
+    const std::string_view word =
+        text.substr(0, std::max<std::ptrdiff_t>(1, std::ranges::find_if_not(text, in_word) - text.begin()));
+    const bool token =
+        std::ranges::any_of(word, ascii::is_digit) || (word.size() > kLongestWord && word[0] != '/');
+    if (!token) kept += word;
+    text.remove_prefix(word.size());
+  }
+  return kept;
 }
 
 bool is_shell(const Fields& fields, std::string_view html) {
   const bool scripted =
       std::ranges::any_of(fields, [](const auto& field) { return field.first.starts_with("script"); });
-  return scripted && visible_text_bytes(html) <= kMaxShellTextBytes;
+  return scripted && fields.contains("text") && visible_text_bytes(html) <= kMaxShellTextBytes;
 }
 
 }  // namespace
+
+SourceIdentity identity_of(const Replay& replay, bool document, WallTime now) {
+  const auto parameters = telling_parameters(replay, document, now);
+  return {.id = id_of(replay.request, parameters),
+          .kind = document ? SourceKind::document : SourceKind::learned,
+          .request = replay.request,
+          .shape = shape_of(replay, parameters),
+          .credentials = replay.credentials};
+}
+
+SourceIdentity document_identity(const Replay& replay, const Reading& reading, std::string_view html,
+                                 SourceKind shared_as, WallTime now) {
+  SourceIdentity identity = identity_of(replay, true, now);
+  const std::string& url = replay.request.url;
+  // A shell that names its page was made for that page, with data that may change. A time in the address of
+  // an asset may differ for each request, which only a source that keeps its id can learn.
+  static const Pattern kTimeInAsset(R"((src|href)=[^\s>]*[?=]\d{10})");
+  const bool stamped = kTimeInAsset.matches(html);
+  if (shared_as == SourceKind::shell &&
+      (stamped || !is_shell(reading.fields, html) || names(html, last_segment_of(url))))
+    return identity;
+  Fields parts{{"kind", std::to_string(static_cast<int>(shared_as))},
+               {"origin", std::string(origin_of(url))}};
+  if (stamped) parts["url"] = url;
+  if (shared_as == SourceKind::shell) parts["markup"] = without_tokens(html);
+  for (const auto& [field, value] : reading.fields)
+    parts["field " + field] = tells_shells_apart(field) && !stamped ? value : "";
+  identity.id = SourceId{fingerprint(parts)};
+  identity.kind = shared_as;
+  identity.shape = std::string(origin_of(url)) + " shell";
+  return identity;
+}
+
+bool tells_shells_apart(std::string_view field) {
+  static const Pattern kRead(
+      "^(status|scripts|styles|links|text|title|meta (description|robots|og:.*|twitter:.*))$");
+  return kRead.matches(field);
+}
+
+std::optional<Reading> read_learned(SourceKind kind, const Answer& answer, const Headers& headers) {
+  auto fields = learned_fields(answer);
+  if (!fields) return std::nullopt;
+  if (kind == SourceKind::assets) {
+    std::erase_if(*fields, [](const auto& field) {
+      return field.first != kScriptsField && field.first != kStylesField && field.first != kStatusField;
+    });
+  }
+  // Builds with fixed file times give a new shell the old one's ETag, and a shell is small.
+  if (kind >= SourceKind::shell || is_shell(*fields, answer.body)) return Reading{std::move(*fields)};
+  return with_validators({std::move(*fields)}, headers);
+}
+
+Reading with_validators(Reading reading, const Headers& response_headers) {
+  const auto validator = [&](std::string_view name) {
+    const auto value = header_value(response_headers, name);
+    return std::string(value.size() <= kMaxValidatorBytes ? value : "");
+  };
+  reading.etag = validator("etag");
+  reading.last_modified = validator("last-modified");
+  // Within the second that it names, the answer can change again and keep the same date.
+  if (reading.last_modified == header_value(response_headers, "date")) reading.last_modified.clear();
+  return reading;
+}
+
+bool asks_for_query_text(const Answer& answer) {
+  static const Pattern kUnknown("(?s)errors.*(PersistedQueryNot(Found|Supported)|PERSISTED_QUERY_NOT_FOUND)");
+  return answer.body.size() < 4096 && kUnknown.matches(answer.body);
+}
 
 bool is_beacon(const SeenRequest& seen) {
   static const Pattern kCollector(
       R"((?i)^[^?]*/(beacon|collect|track|analytics|telemetry|rum|pixel|ping|log)(\.\w+)?/?(\?|$))");
   if (seen.document) return false;
-  if (seen.method == "OPTIONS" || seen.status == 204) return true;
   const bool ok = Answer{seen.status}.ok();
-  if (ok && seen.response_body.empty()) return true;
+  if (seen.method == "OPTIONS") return true;
+  // A GET that is empty now may have content later.
+  if (ok && seen.response_body.empty() && seen.method != "GET" && seen.method != "HEAD") return true;
   return kCollector.matches(seen.url) && (!ok || seen.response_body.size() <= kMaxReceiptBytes);
-}
-
-std::optional<LearnedSource> learn(const SeenRequest& seen, WallTime now) {
-  if (is_beacon(seen) || seen.response_body.size() > kMaxSourceBytes) return std::nullopt;
-  auto replay = replay_of(seen);
-  if (!replay) return std::nullopt;
-  auto fields = learned_fields({seen.status, header_value(seen.response_headers, "content-type"),
-                                seen.response_body, header_value(seen.response_headers, "location")});
-  if (!fields) return std::nullopt;
-
-  const auto parameters = telling_parameters(seen, *replay, now);
-  return LearnedSource{.request = replay->request,
-                       .id = id_of(replay->request, parameters),
-                       .shape = shape_of(*replay, parameters),
-                       .document = seen.document,
-                       .shell = seen.document && is_shell(*fields, seen.response_body),
-                       .credentialed = replay->credentialed,
-                       .fields = std::move(*fields)};
-}
-
-std::optional<SourceId> learned_id(const SeenRequest& seen, WallTime now) {
-  const auto replay = replay_of(seen);
-  return replay ? std::optional(id_of(replay->request, telling_parameters(seen, *replay, now)))
-                : std::nullopt;
-}
-
-SourceId shell_id(const LearnedSource& shell, const std::set<std::string>& masked, TargetId target) {
-  Fields parts{{"shell", std::string(origin_of(shell.request.url))},
-               {"sample", std::to_string(static_cast<std::uint64_t>(target) % kShellSample)}};
-  for (const FieldChange& field : differences({}, shell.fields, masked))
-    parts["field " + field.field] = field.to;
-  return SourceId{fingerprint(parts)};
 }
 
 }  // namespace prerenderd

@@ -1,51 +1,42 @@
 #pragma once
 
 #include <optional>
-#include <set>
-#include <string>
-#include <string_view>
 
-#include "scheduler/base/ids.h"
-#include "scheduler/base/time.h"
-#include "scheduler/render/capture.h"
-#include "scheduler/source/exchange.h"
-#include "scheduler/source/fields.h"
+#include "scheduler/source/replay.h"
+#include "scheduler/source/source.h"
 
 namespace prerenderd {
+
+// How a request that a page made becomes a source, and how its answers are read.
 
 // The fields of a document that hold its script and style URLs, which a deploy changes.
 inline constexpr std::string_view kScriptsField = "scripts";
 inline constexpr std::string_view kStylesField = "styles";
 
-// A request that a render made and a probe can repeat.
-struct LearnedSource {
-  SourceRequest request;  // holds no credentials
-  SourceId id{};          // ignores cache-busting parameters
-  std::string shape;      // shared by sources that differ only in ids; noise is learned per shape
-  bool document = false;
-  bool shell = false;         // a document with scripts and next to no text
-  bool credentialed = false;  // something was dropped, so a replay must show that the answer is the same
-  Fields fields;              // of the very bytes that the render saw
-};
+// The id ignores credentials and cache-busting parameters. The shape is shared by sources that differ only in
+// the record that they ask for.
+SourceIdentity identity_of(const Replay& replay, bool document, WallTime now);
 
-// Nothing unless the request is safe to repeat (a GET, or a GraphQL query) and its answer is text.
-std::optional<LearnedSource> learn(const SeenRequest& seen, WallTime now);
+// The same for a page's own document. If it is a shell, pages that have the same share the id.
+SourceIdentity document_identity(const Replay& replay, const Reading& reading, std::string_view html,
+                                 SourceKind shared_as, WallTime now);
 
-// The id that learn() would give the request, had it been answered.
-std::optional<SourceId> learned_id(const SeenRequest& seen, WallTime now);
+// Whether documents that differ in this field are different shells. In the others, such as inline scripts,
+// servers put timings and tokens.
+bool tells_shells_apart(std::string_view field);
 
-// True if the page got no data from the request. Where this is false and learn() gives nothing, the
-// page has an input that cannot be probed.
-bool is_beacon(const SeenRequest& seen);
-
-// What an HTML document says, without the tokens that differ for every request.
-Fields document_fields(std::string_view html);
-
-// Reads a render's bytes and later probes alike. Nothing for a failed probe.
+// Nothing for a failure: an error status, a firewall's answer, damaged JSON, or GraphQL errors with no data.
 std::optional<Fields> learned_fields(const Answer& answer);
 
-// Pages of one origin whose shells agree in all unmasked fields share kShellSample ids.
-inline constexpr int kShellSample = 4;
-SourceId shell_id(const LearnedSource& shell, const std::set<std::string>& masked, TargetId target);
+// Reads a render's bytes and later probes alike.
+std::optional<Reading> read_learned(SourceKind kind, const Answer& answer, const Headers& headers);
+
+Reading with_validators(Reading reading, const Headers& response_headers);
+
+// Whether a GraphQL server asks for the text of a query that it was given by its hash.
+bool asks_for_query_text(const Answer& answer);
+
+// True if the request only reports to the server, so that the page gets no data from it.
+bool is_beacon(const SeenRequest& seen);
 
 }  // namespace prerenderd

@@ -1,26 +1,39 @@
 #pragma once
 
 #include <optional>
-#include <string>
-#include <vector>
+#include <span>
 
-#include "scheduler/render/capture.h"
-#include "scheduler/source/exchange.h"
+#include "scheduler/base/pattern.h"
+#include "scheduler/source/answer.h"
 
 namespace prerenderd {
 
-// A request of a page, as far as it may be stored and sent again.
+// A request of a page, taken apart into what it asks and its credentials, and whether it may be sent again.
 struct Replay {
+  enum class Safety {
+    reads,
+    // A POST that may write, but whose server lets no GET write. `request` is that GET.
+    reads_as_get,
+    unknown,
+  };
+
+  Safety safety = Safety::unknown;
   SourceRequest request;
+  std::optional<Credentials> credentials;
   std::vector<std::string> parameters;  // those of request.url, each as "name=value"
   std::string operation;                // GraphQL only
-  bool credentialed = false;            // what may be a credential was left out
+  std::vector<std::string> aliases;     // the hash and name by which a GraphQL call can be made with no text
+  bool mutation = false;
 };
 
 inline constexpr std::size_t kMaxReplayUrlBytes = 8UL << 10;
 inline constexpr std::size_t kMaxReplayBodyBytes = 64UL << 10;
 
-// Nothing if repeating it might change something, or a credential cannot be taken out of it.
-std::optional<Replay> replay_of(const SeenRequest& seen);
+// `reads` is probe.reads. Nothing if the request has no web address.
+std::optional<Replay> replay_of(const SeenRequest& seen, std::span<const Pattern> reads = {});
+
+// If a GraphQL document holds queries and fragments alone: the name of its first query or, where
+// that has none, of the first field it selects.
+std::optional<std::string> graphql_query_name(std::string_view document);
 
 }  // namespace prerenderd

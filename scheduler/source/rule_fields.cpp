@@ -104,6 +104,7 @@ Fields text_fields(const Rule& rule, std::string_view html) {
 
 Fields fields_of(const Rule& rule, const Answer& answer) {
   const std::string status(kStatusField);
+  if (answer.from_firewall) return {};
   if (const auto declared = rule.statuses.find(answer.status); declared != rule.statuses.end()) {
     return {{status, declared->second}};
   }

@@ -9,6 +9,7 @@
 #include "scheduler/base/headers.h"
 #include "scheduler/base/text.h"
 #include "scheduler/source/json_values.h"
+#include "scheduler/source/learned_source.h"
 #include "scheduler/source/xpath.h"
 #include "scheduler/url/url.h"
 
@@ -128,7 +129,7 @@ std::optional<std::string> request_problem(const Rule& rule) {
 
 }  // namespace
 
-const Rule* rule_for(const std::vector<Rule>& rules, std::string_view url) {
+const Rule* rule_for(std::span<const Rule> rules, std::string_view url) {
   const auto found =
       std::ranges::find_if(rules, [&](const Rule& rule) { return rule.path.matches(path_of(url)); });
   return found == rules.end() ? nullptr : &*found;
@@ -189,6 +190,23 @@ std::optional<std::string> rule_problem(const Rule& rule) {
     return "jsonld and text rules read the page itself, so they have no url, method or body";
   }
   return std::nullopt;
+}
+
+std::optional<SourceIdentity> rule_source(std::span<const Rule> rules, std::string_view url) {
+  const Rule* rule = rule_for(rules, url);
+  auto request = rule != nullptr ? request_for(*rule, url) : std::nullopt;
+  if (!request) return std::nullopt;
+  const SourceId id = source_id(*rule, *request);
+  return SourceIdentity{id, SourceKind::rule, std::move(*request), rule->name};
+}
+
+std::optional<Reading> read_by_rule(const Rule& rule, const Answer& answer, const Headers& headers) {
+  auto fields = extract(rule, answer);
+  if (!fields) return std::nullopt;
+  // An answer that is gone may be an outage, in which the old snapshot is the best there is.
+  const bool has_values = answer.ok() || rule.statuses.contains(answer.status);
+  const bool names_fields = !rule.fields.empty() || rule.source == Rule::Source::jsonld;
+  return with_validators({std::move(*fields), rule_hash(rule), has_values && names_fields}, headers);
 }
 
 }  // namespace prerenderd

@@ -7,14 +7,13 @@
 #include <vector>
 
 #include "scheduler/base/ids.h"
-#include "scheduler/source/exchange.h"
-#include "scheduler/source/fields.h"
 #include "scheduler/source/rule.h"
+#include "scheduler/source/source.h"
 
 namespace prerenderd {
 
 // The first rule that matches the path of a normalised URL, or null.
-const Rule* rule_for(const std::vector<Rule>& rules, std::string_view url);
+const Rule* rule_for(std::span<const Rule> rules, std::string_view url);
 
 // Nothing if the rule does not match the page, or what it captured cannot be sent as text.
 std::optional<SourceRequest> request_for(const Rule& rule, std::string_view page_url);
@@ -29,5 +28,10 @@ std::optional<std::string> rule_problem(const Rule& rule);
 
 // Nothing for a failed probe: an undeclared bad status, an unreadable body, or every field missing.
 std::optional<Fields> extract(const Rule& rule, const Answer& answer);
+
+// The source that a rule gives the page at `url`, if one matches.
+std::optional<SourceIdentity> rule_source(std::span<const Rule> rules, std::string_view url);
+
+std::optional<Reading> read_by_rule(const Rule& rule, const Answer& answer, const Headers& headers);
 
 }  // namespace prerenderd

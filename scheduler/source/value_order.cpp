@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace prerenderd {
 namespace {
@@ -22,6 +23,17 @@ double changes_until(double share) {
   if (x < 1e-6) return x;
   for (int step = 0; step < 3; ++step) x -= (x - std::log1p(x) - goal) * (1 + x) / x;
   return x;
+}
+
+// Changes come at random, so the chance of at least one is 1 - e^(-expected).
+double changes_for(double chance) {
+  return -std::log1p(-chance);
+}
+
+double expected_changes(std::span<const Exposure> sources) {
+  double expected = 0;
+  for (const Exposure& source : sources) expected += source.rate * (source.age / kDay);
+  return expected;
 }
 
 }  // namespace
@@ -70,6 +82,32 @@ double calibrate(std::span<const SourceEstimate> sample, std::size_t total_sourc
     (used > allowed ? low : high) = middle;
   }
   return std::pow(10, high);
+}
+
+bool canary_trips(int compared, int changed, double threshold, std::optional<Duration> since_last_trip,
+                  Duration hold_off) {
+  constexpr int kLeastCompared = 50;
+  if (compared < kLeastCompared || (since_last_trip && *since_last_trip < hold_off)) return false;
+  return static_cast<double>(changed) / compared > threshold;
+}
+
+Seconds time_until_check(std::span<const Exposure> sources, double chance) {
+  constexpr Seconds kNever = 3650 * kDay;
+  double rate = 0;
+  for (const Exposure& source : sources) rate += source.rate;
+  if (chance >= 1 || rate <= 0) return kNever;
+  return std::min((changes_for(chance) - expected_changes(sources)) / rate * kDay, kNever);
+}
+
+std::vector<std::size_t> sources_to_check(std::span<const Exposure> sources, double chance) {
+  if (time_until_check(sources, chance) > Seconds{}) return {};
+  std::vector<std::size_t> order(sources.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto expected = [&](std::size_t index) { return expected_changes(sources.subspan(index, 1)); };
+  std::ranges::sort(order, std::greater(), expected);
+  double left = 0;
+  while (order.size() > 1 && (left += expected(order.back())) <= changes_for(chance / 2)) order.pop_back();
+  return order;
 }
 
 }  // namespace prerenderd

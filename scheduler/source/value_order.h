@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "scheduler/base/time.h"
 
@@ -15,6 +17,8 @@ namespace prerenderd {
 struct ChangeEvidence {
   double changes = 0;
   double exposure_days = 0;
+
+  bool operator==(const ChangeEvidence&) const = default;
 };
 
 // Adds one probe. Older ones fade.
@@ -40,5 +44,21 @@ struct SourceEstimate {
 // 0 if the budget covers every source each `shortest`.
 double calibrate(std::span<const SourceEstimate> sample, std::size_t total_sources, double probes_per_second,
                  Seconds shortest, Seconds longest);
+
+// Whether so much of a rule's sample changed that all its pages must be checked before they are served.
+bool canary_trips(int compared, int changed, double threshold, std::optional<Duration> since_last_trip,
+                  Duration hold_off);
+
+// A source of a page, and the time since it was last read for that page.
+struct Exposure {
+  double rate = 0;
+  Seconds age{};
+};
+
+// The time until the page is more likely than `chance` to have changed; zero or less if it is already.
+Seconds time_until_check(std::span<const Exposure> sources, double chance);
+
+// Which sources a check probes: those most likely to have changed, until the others leave half of `chance`.
+std::vector<std::size_t> sources_to_check(std::span<const Exposure> sources, double chance);
 
 }  // namespace prerenderd

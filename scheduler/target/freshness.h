@@ -10,8 +10,9 @@ struct PageFacts {
   bool has_snapshot = false;
   bool outdated = false;     // a change was detected, or an invalidation covers it
   bool withheld = false;     // and that made the snapshot wrong
-  bool unconfirmed = false;  // its rule's canary tripped, and it could not be probed
+  bool unconfirmed = false;  // its rule's canary tripped, and it has not been probed since
   Instant fresh_until{};
+  Instant check_at = Instant::max();  // from then on it is likely enough to have changed
 };
 
 enum class Freshness {
@@ -21,6 +22,11 @@ enum class Freshness {
   old_snapshot,  // a fallback
   origin,        // a fallback, or not HTML
 };
+
+// Whether a request first probes the page's sources.
+constexpr bool needs_check(const PageFacts& page, Instant now) {
+  return page.has_snapshot && !page.outdated && !page.withheld && now >= page.check_at;
+}
 
 // What a request gets. Once a render turns out not to come in time, ask again with `may_render` false.
 constexpr Freshness decide(const PageFacts& page, Instant now, bool may_render) {

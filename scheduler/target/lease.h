@@ -10,6 +10,17 @@
 
 namespace prerenderd {
 
+// Due targets with a higher priority are claimed first. The numbers are stored.
+namespace priority {
+inline constexpr double kRoutine = 0;
+inline constexpr double kTrial = 0.5;   // tells whether an outage is over
+inline constexpr double kChanged = 1;   // plus the page's demand
+inline constexpr double kHeld = 1e8;    // another look at a held page
+inline constexpr double kWitness = 2e8;
+inline constexpr double kDiscovered = 5e8;  // a request waits for a page that was unknown
+inline constexpr double kAwaited = 1e9;     // a request waits
+}  // namespace priority
+
 struct LeaseToken {
   TargetId target{};
   std::int64_t secret = 0;
@@ -22,6 +33,7 @@ struct Lease {
   LeaseToken token;
   std::string url;
   WallTime expires_at{};
+  double priority = 0;
 };
 
 // Decides how much a node may claim, besides its free slots.
@@ -35,7 +47,7 @@ class ClaimPolicy {
   int routine_share(int limit) const { return (claimed_ + limit) / 10; }
   void note_claimed(int jobs, int warm);
 
-  // While the origin fails, claims shrink to one job and move apart, up to half a minute.
+  // While the origin fails or an incident holds every result, claims shrink to one job and move apart, up to half a minute.
   void note_result(bool origin_down, Instant now);
   bool in_outage() const { return failures_ >= kFailuresInOutage; }
   Instant resumes_at() const { return resumes_at_; }

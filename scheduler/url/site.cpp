@@ -75,6 +75,14 @@ const Route* Site::route(std::string_view url) const {
   return found == routes.end() ? nullptr : &*found;
 }
 
+std::string Site::route_name(std::string_view url) const {
+  if (const Route* configured = route(url)) return configured->path.expression();
+  const std::string_view path = path_of(url);
+  const auto folder_end = path.find('/', 1);
+  return std::string(origin_of(url))
+      .append(folder_end == std::string_view::npos ? "/" : path.substr(0, folder_end + 1));
+}
+
 bool Site::has_origin(std::string_view origin) const {
   return std::ranges::find(origins, origin) != origins.end();
 }

@@ -40,11 +40,15 @@ std::string_view name_of(KeyRefusal refusal);
 struct Site {
   std::vector<std::string> origins;  // as origin_of() spells them
   std::vector<Route> routes;
+  SiteId id{};
 
   // The one function from a URL to a target.
   std::variant<UrlKey, KeyRefusal> key(std::string_view url) const;
   // The first route that matches the path of a normalised URL, or null.
   const Route* route(std::string_view url) const;
+  // The pages that are likely to behave like this one: its configured route, or else its first folder.
+  std::string route_name(std::string_view url) const;
+
   bool has_origin(std::string_view origin) const;
 };
 

@@ -221,6 +221,23 @@ std::string_view path_and_query_of(std::string_view url) {
   return url.substr(0, url.find('#'));
 }
 
+std::string_view last_segment_of(std::string_view url) {
+  std::string_view path = url.find("#!") == std::string_view::npos ? path_of(url) : url;
+  path = path.substr(0, path.find_last_not_of('/') + 1);
+  return path.substr(path.rfind('/') + 1);
+}
+
+bool names(std::string_view text, std::string_view word) {
+  const auto in_word = [&](std::size_t at) {
+    return at < text.size() && (ascii::is_letter(text[at]) || ascii::is_digit(text[at]));
+  };
+  if (word.empty()) return false;
+  for (auto at = text.find(word); at != std::string_view::npos; at = text.find(word, at + 1)) {
+    if (!in_word(at - 1) && !in_word(at + word.size())) return true;
+  }
+  return false;
+}
+
 std::string percent_decode(std::string_view text) {
   std::string out;
   out.reserve(text.size());

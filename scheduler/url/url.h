@@ -19,6 +19,12 @@ std::string_view origin_of(std::string_view url);
 std::string_view path_of(std::string_view url);
 std::string_view path_and_query_of(std::string_view url);
 
+// The last part of the path that is not empty, such as "1" of "/p/1/". It often names a page's record.
+std::string_view last_segment_of(std::string_view url);
+
+// Whether `word` stands in `text` with no letter or digit on either side. Never for an empty word.
+bool names(std::string_view text, std::string_view word);
+
 // Removes one layer of percent escapes. A lone '%' stays.
 std::string percent_decode(std::string_view text);
 // Escapes all but unreserved characters.

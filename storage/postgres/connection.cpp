@@ -51,8 +51,7 @@ std::string with_defaults(const std::string& url) {
   return text + " client_encoding=UTF8";
 }
 
-pqxx::result execute(pqxx::transaction_base& work, std::string_view sql,
-                     std::initializer_list<Param> params) {
+pqxx::result execute(pqxx::transaction_base& work, std::string_view sql, std::span<const Param> params) {
   std::vector<const char*> values;
   for (const Param& param : params) values.push_back(param.text() ? param.text()->c_str() : nullptr);
   return work.exec_params(std::string(sql), pqxx::prepare::make_dynamic_params(values));
@@ -175,6 +174,9 @@ auto Connection::guarded(Work work) {
   } catch (const pqxx::deadlock_detected& error) {
     throw Deadlock(one_line(error.what()));
   } catch (const pqxx::failure& error) {
+    // On a lost connection libpqxx 6 says only that it could not find out the encoding.
+    if (session_ && !session_->connection.is_open())
+      throw Error("the connection was lost: " + one_line(error.what()));
     throw Error(one_line(error.what()));
   }
 }
@@ -183,7 +185,7 @@ void Connection::open() {
   guarded([&] { session(); });
 }
 
-Rows Connection::query(std::string_view sql, std::initializer_list<Param> params) {
+Rows Connection::query_with(std::string_view sql, std::span<const Param> params) {
   return guarded([&] {
     Session& open = session();
     if (open.transaction)

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -88,7 +89,10 @@ class Connection {
   ~Connection();
 
   void open();
-  Rows query(std::string_view sql, std::initializer_list<Param> params = {});
+  Rows query(std::string_view sql, std::initializer_list<Param> params = {}) {
+    return query_with(sql, {params.begin(), params.size()});
+  }
+  Rows query_with(std::string_view sql, std::span<const Param> params);
   // Several statements, with no parameters.
   void script(std::string_view sql);
   // Commits unless `body` throws. After a deadlock it runs `body` again. Nested calls join the outer one.

@@ -46,7 +46,7 @@ TEST_CASE("a canary's sample that a stop cuts short still trips", "[sweep][canar
   site.daemon.reload("[probe.canary]\ninterval = '200ms'\n" + site.shop.rule());
   site.daemon.await_metric(kChanged, 60);
   REQUIRE(site.daemon.stop() == 0);
-  CHECK(site.postgres.number("SELECT count(*) FROM canaries WHERE in_doubt") == 1);
+  CHECK(site.postgres.number("SELECT count(*) FROM canaries WHERE tripped") == 1);
 }
 
 TEST_CASE("a canary's repeat counts the changes of a sample that an error cut short", "[sweep][canary]") {

@@ -51,8 +51,9 @@ TEST_CASE("with no rule, a timestamp is masked, and stock and price changes stil
   CHECK(daemon.page(shop.page(2)).has("costs 12"));
 }
 
-TEST_CASE("a shell is probed by a sample, and a deploy renders every page while the old ones are served",
-          "[learning]") {
+TEST_CASE(
+    "pages share the source of their shell, and a deploy renders every page while the old ones are served",
+    "[learning]") {
   Shop shop(8);
   Postgres postgres;
   const Daemon daemon({shop.origin().url(), postgres.url(), quick_with("serve.wait=0s")});
@@ -61,8 +62,9 @@ TEST_CASE("a shell is probed by a sample, and a deploy renders every page while 
 
   daemon.post("/v1/pause");
   for (int product = 1; product <= 8; ++product) {
-    shop.origin().set("/p/" + std::to_string(product),
-                      {.body = R"(<p>New</p><div id="app"></div><script src="/app.js?v=2"></script>)"});
+    shop.origin().set(
+        "/p/" + std::to_string(product),
+        {.body = R"(<title>Shop</title><p>New</p><div id="app"></div><script src="/app.js?v=2"></script>)"});
   }
   daemon.await_metric(kTriggered, 8);
   const Fetched old = daemon.page(shop.page(5));
@@ -71,36 +73,6 @@ TEST_CASE("a shell is probed by a sample, and a deploy renders every page while 
   daemon.await_metric(kStored, 16);
   CHECK(daemon.await_settled() == 16);
   CHECK(postgres.number("SELECT count(*) FROM sources WHERE url LIKE '%/p/%'") <= 4);
-}
-
-TEST_CASE("only safe requests are replayed, with no cookies, and only if they work without", "[learning]") {
-  Origin origin;
-  Postgres postgres;
-  const auto answer = [](const std::string& body) {
-    return Origin::Reply{.body = body, .type = "application/json"};
-  };
-  origin.list({"/"});
-  origin.set("/", {.body = R"(<div id="app"></div><script>
-    const post = (path, query) => fetch(path, {method: 'POST', headers: {'content-type': 'application/json'}, body: JSON.stringify({query})});
-    Promise.all([post('/query', '{ price }'), post('/mutation', 'mutation { view }'), fetch('/public'), fetch('/private')])
-      .then(() => app.textContent = 'Loaded');</script>)",
-                   .headers = {{"set-cookie", "session=hunter2"}}});
-  for (const char* path : {"/query", "/mutation", "/public"}) origin.set(path, answer(R"({"price": 1})"));
-  origin.on("/private", [&](const Origin::Request& request) {
-    return answer(http::header(request.headers, "cookie").empty() ? R"({"user": null})"
-                                                                  : R"({"user": "hunter2"})");
-  });
-  const Daemon daemon({origin.url(), postgres.url(), kQuick});
-  daemon.await_metric(kStored, 1);
-  CHECK(daemon.await_settled() == 1);
-
-  CHECK(origin.requests("/mutation").size() == 1);
-  CHECK(origin.requests("/query").size() > 2);
-  CHECK(origin.requests("/query").back().body == R"({"query":"{ price }"})");
-  CHECK(http::header(origin.requests("/public").back().headers, "cookie").empty());
-  CHECK(source_of(daemon, origin.url("/"), origin.url("/private")).is_null());
-  CHECK(postgres.number("SELECT count(*) FROM sources s WHERE s::text LIKE '%hunter2%'") == 0);
-  CHECK(daemon.target(origin.url("/"))["verified"] == false);
 }
 
 TEST_CASE("an outside worker may report sources, on configured origins only", "[learning]") {
@@ -186,7 +158,7 @@ TEST_CASE("a page whose API fails keeps its snapshot and its source, whatever it
 
   origin.set("/api", GENERATE(Origin::Reply{.status = 503}, Origin::Reply{.drop = true}));
   daemon.post("/v1/refresh", {{"urls", {origin.url("/")}}});
-  daemon.await_metric(R"(renders_total{outcome="rejected"})", 1);
+  daemon.await_metric(kHeld, 1);
   CHECK(daemon.page(origin.url("/")).has("Price 10"));
   origin.set("/api", {.body = R"({"price": 12})", .type = "application/json"});
   daemon.await_metric(kStored, 2);
@@ -209,5 +181,5 @@ TEST_CASE("pages that send their own header to one URL do not render each other"
   daemon.await_metric(kStored, 1);
   CHECK(daemon.page(origin.url("/de")).has("Hallo"));
   CHECK(daemon.await_settled() == 2);
-  CHECK(daemon.target(origin.url("/de"))["verified"] == false);
+  CHECK(daemon.target(origin.url("/de"))["verified"] == true);
 }

@@ -42,14 +42,19 @@ TEST_CASE("the whole loop: sitemap, render, serve, change, render again, kill -9
   CHECK(unlisted.header("x-prerenderd-cache") == "rendered");
   CHECK(unlisted.has("costs 40"));
 
-  const std::size_t loads = shop.origin().requests("/p/").size();
+  const auto renders = [&] {
+    return std::ranges::count_if(shop.origin().requests("/p/"), [](const Origin::Request& request) {
+      return http::header(request.headers, "user-agent").find("Chrome") != std::string_view::npos;
+    });
+  };
+  const auto before = renders();
   daemon.kill();
   daemon.start();
   daemon.await_metric(kPasses, 2);
   const Fetched after = daemon.page(shop.page(2));
   CHECK(after.header("x-prerenderd-cache") == "hit");
   CHECK(after.has("Kettle 2 costs 12"));
-  CHECK(shop.origin().requests("/p/").size() == loads);
+  CHECK(renders() == before);
 
   // A render in flight at SIGTERM is finished and stored.
   shop.origin().set("/slow", {.body = "<h1>Worth the wait</h1>", .delay = 700ms});

@@ -89,6 +89,8 @@ TEST_CASE("the OpenAPI file describes every route, and what each really answers"
        {{"results", {{{"lease", daemon.await_jobs(1)[0]["lease"]}, {"error", "no"}}}}});
   const json id = call("POST", "/v1/invalidations", {{"prefix", page}, {"withhold", true}})["id"];
 
+  call("POST", "/v1/accept", {{"prefix", page}});
+
   const json status = call("GET", "/v1/status");
   for (const char* list : {"nodes", "invalidations", "recent_changes", "recent_failures"})
     CHECK(!status[list].empty());

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "support/catch.h"
+#include "support/command.h"
 #include "support/postgres.h"
 #include "support/series.h"
 #include "support/shop.h"
@@ -14,22 +15,6 @@ using nlohmann::json;
 namespace {
 
 using Words = std::vector<std::string>;
-
-struct Ran {
-  int status;
-  std::string text;  // both streams
-  bool says(const std::string& part) const {
-    UNSCOPED_INFO(text);
-    return mentions(text, part);
-  }
-};
-
-Ran run(Words arguments, std::map<std::string, std::string> environment = {}) {
-  arguments.insert(arguments.begin(), PRERENDERD_BINARY);
-  const Program program(std::move(arguments), std::move(environment));
-  const int status = program.wait();
-  return {status, program.out() + program.err()};
-}
 
 // Gives each check's result, detail and remedy in a line.
 std::map<std::string, std::string> doctor(const std::string& site, const Words& settings, int status) {

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "daemon/render/chromium/process.h"
+#include "storage/passes.h"
 #include "support/catch.h"
 #include "support/postgres.h"
 #include "support/series.h"
@@ -49,18 +50,16 @@ TEST_CASE("a frozen database hangs neither crawlers nor the stop, and shows as d
   const std::string polls = R"(polls_total{role="serve"})";
   daemon.await_metric(polls, daemon.metric(polls) + 2);
   REQUIRE(daemon.page(shop.page(1)).body == "kept");
-  postgres.connection().query(
-      "INSERT INTO canaries (rule, tripped_at, in_doubt) VALUES ('product', now(), true)");
-  // The second heartbeat from now has begun after the first has brought the trip.
-  for (int beats = 0; beats < 2; ++beats) {
-    postgres.connection().query("DELETE FROM nodes");
-    REQUIRE(eventually([&] { return postgres.number("SELECT count(*) FROM nodes") == 1; }));
-  }
+  // After a trip the page needs a check, which cannot succeed.
+  shop.fail_with(500);
+  storage::read_canary(postgres.connection(), "product");
+  storage::note_canary(postgres.connection(), "product", true);
+  REQUIRE(eventually([&] { return daemon.page(shop.page(1)).header("x-prerenderd-cache") == "stale"; }));
   {
     const Freeze frozen(postgres);
-    const Fetched in_doubt = daemon.page(shop.page(1));
-    CHECK(in_doubt.body == "kept");
-    CHECK(in_doubt.header("x-prerenderd-cache") == "stale");
+    const Fetched unchecked = daemon.page(shop.page(1));
+    CHECK(unchecked.body == "kept");
+    CHECK(unchecked.header("x-prerenderd-cache") == "stale");
     CHECK(eventually([&] { return daemon.call("GET", "/readyz").status == 503; }));
     CHECK(daemon.metric("database_up") == 0);
     CHECK(daemon.stop() == 1);
@@ -85,7 +84,7 @@ TEST_CASE("a good result outlasts connections that are lost while it is stored",
   CHECK(daemon.page(origin.url("/a")).body == "good");
 }
 
-TEST_CASE("a result is stored although the database grants no turn to replay its source", "[outage]") {
+TEST_CASE("a result is stored although the database grants no turn to probe its source again", "[outage]") {
   const Origin origin;
   Postgres postgres;
   postgres.connection().query("DROP TABLE origin_shares");
@@ -99,7 +98,7 @@ TEST_CASE("a result is stored although the database grants no turn to replay its
                     {"snapshots", {{{"device", "desktop"}, {"status", 200}, {"html", "good"}}}},
                     {"sources", json::array({source})}};
   CHECK(daemon.post("/v1/leases/results", {{"results", json::array({result})}})["accepted"] == 1);
-  CHECK(daemon.metric("probes_skipped_total") == 1);
+  daemon.await_metric("probes_skipped_total", 1);
   CHECK(daemon.page(origin.url("/a")).body == "good");
 }
 

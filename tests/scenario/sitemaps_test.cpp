@@ -235,7 +235,7 @@ TEST_CASE_METHOD(Shop, "A walk waits out pushback, and contacts no private host 
 }
 
 TEST_CASE_METHOD(Shop, "A failed walk, and one cut by a crash, are repeated unasked", "[sitemaps]") {
-  start({"sitemap.interval=1s"});
+  start({"sitemap.interval=1s", "sitemap.follow_links=never"});
   daemon->await_metric(R"(sitemap_walks_total{outcome="failed"})", 1);
   CHECK(says(status()["message"], "sitemap.urls"));
 

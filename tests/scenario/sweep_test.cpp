@@ -1,4 +1,4 @@
-#include "storage/hints.h"
+#include "storage/backlog.h"
 #include "support/swept_site.h"
 #include "support/text.h"
 
@@ -65,12 +65,12 @@ TEST_CASE("passes go on while triggers wait, and a stop abandons them to the bac
 
 TEST_CASE("a spent budget and a failed trigger both wait for another turn", "[sweep]") {
   SweptSite site(10, {"probe.trigger.max_per_pass=3", "poll.idle=200ms"});
-  site.postgres.connection().script("ALTER TABLE baselines ADD CONSTRAINT broken CHECK (version = 0)");
+  site.postgres.connection().script("ALTER TABLE targets ADD CONSTRAINT broken CHECK (priority = 0)");
   site.raise_prices(10);
   site.daemon.await_metric(R"(triggers_total{outcome="failed"})", 4);
   site.daemon.await_metric(R"(triggers_deferred_total{reason="budget"})", 1);
   const double passes = site.daemon.metric(kPasses);
-  site.postgres.connection().script("ALTER TABLE baselines DROP CONSTRAINT broken");
+  site.postgres.connection().script("ALTER TABLE targets DROP CONSTRAINT broken");
   site.daemon.await_metric(kTriggered, 10);
   CHECK(site.daemon.metric(kPasses) - passes >= 2);
   CHECK(site.render(10).size() == 10);
@@ -173,7 +173,7 @@ TEST_CASE("a pass keeps to its share, past a slow answer, and resumes after a re
   shop.origin().set("/api/products/1", {.body = R"({"price": 1})"});
   daemon.start();
   daemon.await_metric(kPasses, 1);
-  CHECK(postgres.number("SELECT count(fingerprint) FROM sources") == 60);
+  CHECK(postgres.number("SELECT count(fields) FROM sources") == 60);
   CHECK(shop.origin().requests("/api/").size() <= 60 + 4);
 }
 

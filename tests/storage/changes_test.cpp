@@ -1,8 +1,11 @@
-#include "storage/hints.h"
+#include "scheduler/sitemap/links.h"
+#include "storage/backlog.h"
+#include "storage/incidents.h"
 #include "storage/invalidations.h"
 #include "storage/janitor.h"
+#include "storage/links.h"
 #include "storage/passes.h"
-#include "storage/triggers.h"
+#include "storage/serving.h"
 #include "store.h"
 #include "support/catch.h"
 
@@ -30,24 +33,24 @@ struct Watched : Store {
 
 }  // namespace
 
-TEST_CASE_METHOD(Watched, "a change is recorded once, and its baseline only with the trigger", "[changes]") {
+TEST_CASE_METHOD(Watched, "a change is recorded once, and stays pending until its trigger succeeds",
+                 "[changes]") {
   CHECK(due_in_seconds(1) == Approx(7 * 86400).margin(60));
   CHECK(probe(1, price(12)) == changed);
   CHECK(probe(1, price(12)) == unchanged);
   CHECK(report(1)["outdated"] == true);
   CHECK(report(1)["generation"] == 1);
   CHECK(report(1)["sources"][0]["last_change"][0]["to"] == "12");
-  CHECK(postgres.number("SELECT version FROM baselines") == 0);
   CHECK(claim().empty());
 
-  db.script("ALTER TABLE baselines ADD CONSTRAINT broken CHECK (version = 0)");
+  db.script("ALTER TABLE targets ADD CONSTRAINT broken CHECK (priority = 0)");
   CHECK_THROWS_AS(trigger(), storage::Error);
   CHECK(backlog() == 1);
   CHECK(claim().empty());
 
-  db.script("ALTER TABLE baselines DROP CONSTRAINT broken");
+  db.script("ALTER TABLE targets DROP CONSTRAINT broken");
   CHECK(trigger() == 1);
-  CHECK(postgres.number("SELECT version FROM baselines") == 1);
+  CHECK(backlog() == 0);
   CHECK(store(result(claim().at(0), "12", {saw(source(1), price(12))})).since_detection);
   CHECK(report(1)["outdated"] == false);
   CHECK(backlog() == 0);
@@ -91,7 +94,7 @@ TEST_CASE_METHOD(Watched, "a value that a render saw and that then went back is 
 
 TEST_CASE_METHOD(Watched, "failed probes trigger nothing, and in time cost the verified interval",
                  "[changes]") {
-  for (int i = 0; i < kFailuresUntilUnverified; ++i) {
+  for (int i = 0; i < kFailuresUntilUnhealthy; ++i) {
     CHECK(report(1)["verified"] == true);
     CHECK(record(1, {}).outcomes.at(0) == failed);
   }
@@ -118,7 +121,7 @@ TEST_CASE_METHOD(Watched, "a dry run counts a change and leaves it for later", "
   for (int i = 0; i < 2; ++i)
     CHECK(record(1, {Probe::Result::read, {price(12)}}, true).outcomes.at(0) == changed);
   const auto seen = result(lease(1), "12", {saw(source(1), price(12))});
-  storage::store_results(db, {{&seen}}, {kVerified, true});
+  storage::store_results(db, {}, {{&seen}}, {kVerified, hold, false, true});
   CHECK(report(1)["outdated"] == false);
   CHECK(probe(1, price(12)) == changed);
 }
@@ -131,13 +134,19 @@ TEST_CASE_METHOD(Store, "a shared source's change reaches every page once, in sh
       "INSERT INTO targets (id, url, due_at, listed, demand, asked_at) SELECT n, n, now(), true, n, now() "
       "FROM generate_series(1, $1::int - 1) n",
       {kPages});
-  db.query("INSERT INTO baselines SELECT 1, n, 0, 0, 0 FROM generate_series(1, $1::int - 1) n", {kPages});
+  db.query(
+      "INSERT INTO baselines (source_id, target_id, version) SELECT 1, n, 0 FROM generate_series(1, $1::int "
+      "- 1) n",
+      {kPages});
   probe(1, price(10));
-  auto spread = record(1, {Probe::Result::read, {price(12)}}).spread;
-  CHECK(spread.detections.size() < kPages / 2);
-  while (spread.unfinished) spread = storage::continue_spreading(db, kVerified);
+  auto fan_out = record(1, {Probe::Result::read, {price(12)}}).fan_out;
+  CHECK(fan_out.detections.size() < kPages / 2);
+  // A page that it has not reached yet is outdated all the same.
+  CHECK(fan_out.touched_any);
+  CHECK(storage::look_up_page(db, {"4999", TargetId{4999}}, Device::desktop, {}).value().outdated);
+  while (fan_out.unfinished) fan_out = storage::continue_fan_outs(db, kVerified);
   CHECK(postgres.number("SELECT count(*) FROM targets WHERE generation = 1") == kPages);
-  CHECK(!storage::find_drain_work(db).spreading);
+  CHECK(!storage::find_drain_work(db).fan_outs);
 
   const TargetId most_requested = storage::read_backlog(db, 1).at(0).target;
   CHECK(most_requested == TargetId{kPages - 1});
@@ -170,7 +179,7 @@ TEST_CASE_METHOD(Watched, "a hint probes a page that has a source, and triggers 
   add(2);
   render(2, "2");
   storage::hint_targets(db, {{key(1).id, key(2).id}});
-  CHECK(storage::take_hinted_sources(db, "https://shop.example", 10).size() == 1);
+  CHECK(storage::take_urgent_sources(db, "https://shop.example", 10).size() == 1);
   REQUIRE(backlog() == 1);
   CHECK(storage::read_backlog(db, 1)[0].target == key(2).id);
 }
@@ -179,7 +188,8 @@ TEST_CASE_METHOD(Watched, "a change that no probe saw costs the route its verifi
   add(2);
   render(2, "10", {saw(source(1), price(10))});
   CHECK(!render(1, "<i>10</i>", {saw(source(1), price(10))}).missed_change);
-  CHECK(render(1, "10, sold out", {saw(source(1), price(10))}).missed_change);
+  CHECK(!render(1, "10, sold out", {saw(source(1), price(10))}).missed_change);
+  CHECK(store(result(claim().at(0), "10, sold out", {saw(source(1), price(10))})).missed_change);
   CHECK(report(1)["verified"] == false);
   while (storage::apply_distrust(db, kVerified)) continue;
   CHECK(due_in_seconds(2) == Approx(86400).margin(60));
@@ -187,7 +197,7 @@ TEST_CASE_METHOD(Watched, "a change that no probe saw costs the route its verifi
 
 TEST_CASE_METHOD(Watched, "a source that no page uses is removed by the next pass", "[changes]") {
   render(1, "10", {saw(source(2), price(10))});
-  storage::DueCursor cursor;
+  storage::DueCursor cursor{ProbeLane::first};
   CHECK(storage::next_due_sources(db, "https://shop.example", std::nullopt, cursor, 10).value().size() == 1);
   CHECK(postgres.number("SELECT sum(id) FROM sources") == 2);
 }
@@ -201,55 +211,130 @@ TEST_CASE_METHOD(Watched, "a hint triggers a page whose probes fail", "[changes]
   CHECK(report(1)["sources"][0]["failure"].is_null());
 }
 
-TEST_CASE_METHOD(Store, "a shell whose sample fails or is gone takes another page", "[changes]") {
+TEST_CASE_METHOD(Store, "each probe of a shell asks for another page, and one that differs is outdated alone",
+                 "[changes]") {
   SourceIdentity shell = source(1, "page");
   shell.request.url = key(1).url;
-  shell.shell = true;
+  shell.kind = SourceKind::shell;
   for (const int page : {1, 2}) {
     add(page);
     render(page, "page", {saw(shell, {{"scripts", "a.js"}})});
   }
   const bool gone = GENERATE(true, false);
-  CHECK(record(1, gone ? Probe{Probe::Result::read, {{{"status", "410"}}}} : Probe{}).outcomes.at(0) ==
-        failed);
+  record(1, gone ? Probe{Probe::Result::read, {{{"status", "410"}}}} : Probe{});
   CHECK(report(2)["sources"][0]["url"] == key(2).url);
   CHECK(report(1)["outdated"] == gone);
   CHECK(report(2)["outdated"] == false);
 }
 
-TEST_CASE_METHOD(Store, "a page that changed after its source failed is believed only if that lasts",
+TEST_CASE_METHOD(Watched, "a page that was stored without its source is outdated once that works again",
                  "[changes]") {
-  const auto menu = [](const char* label) { return saw(source(2, "menu"), {{"/label", label}}); };
-  const auto without = [&](int number, const std::string& html, const char* label = "Home") {
-    auto made = result(lease(1), html, {menu(label)});
-    made.failed_sources = {{SourceId{number}, "/api answered 503"}};
-    return store(made).outcome;
-  };
-  add(1);
-  render(1, "10", {saw(source(1, "api"), price(10)), menu("Home")});
-  SECTION("a request that it never relied on does not count") {
-    CHECK(without(3, "12") == storage::RenderOutcome::stored);
-  }
-  SECTION("its own source does, for less long if other data changed, and is watched until it recovers") {
-    const bool news = GENERATE(true, false);
-    const char* label = news ? "Start" : "Home";
-    for (int i = 0; i < (news ? 1 : 12); ++i)
-      CHECK(without(1, "undefined", label) == storage::RenderOutcome::rejected);
-    CHECK(without(1, "undefined", label) == storage::RenderOutcome::stored);
-    record(1, {});
-    CHECK(report(1)["outdated"] == false);
-    probe(1, price(10));
-    CHECK(report(1)["outdated"] == true);
-  }
+  hold = 0ms;
+  auto made = result(lease(1), "undefined");
+  made.inputs.failed = {{ShapeId{1}, source(1), "/api answered 503"}};
+  CHECK(store(made).outcome == RenderOutcome::stored);
+  CHECK(report(1)["unverified_because"] == nlohmann::json{"When it was rendered, /api answered 503."});
+  record(1, {});
+  CHECK(report(1)["outdated"] == false);
+  probe(1, price(10));
+  CHECK(report(1)["outdated"] == true);
 }
 
-TEST_CASE_METHOD(Watched, "a page that says its data is gone is believed once that has lasted", "[changes]") {
-  const auto says_gone = [&] {
-    auto made = result(lease(1), "Not found");
-    made.doubt = "/api answered 404";
+TEST_CASE_METHOD(Store, "a field's history, its shape's prior and a page's values outlast their transactions",
+                 "[changes]") {
+  int clock = 0;
+  const auto answer = [&] { return Fields{{"/at", std::to_string(++clock)}}; };
+  add(1);
+  add(2);
+  do {
+    REQUIRE(clock < 40);
+    render(1, "same", {saw(source(1, "api"), answer())});
+  } while (probe(1, answer()) == changed);
+  CHECK(report(1)["sources"][0]["masked"] == nlohmann::json{"/at"});
+  render(2, "same", {saw(source(2, "api"), answer())});
+  CHECK(probe(2, answer()) == seeded);
+  CHECK(report(2)["verified"] == true);
+}
+
+TEST_CASE_METHOD(Store, "sources share the newest credentials of their set", "[changes]") {
+  for (const int page : {1, 2}) {
+    SourceIdentity keyed = source(page, "api");
+    keyed.credentials = {CredentialsId{5}, {{"apikey", fmt::format("key{}", page)}}};
+    add(page);
+    render(page, "page", {saw(keyed, price(10))});
+  }
+  storage::prune(db);
+  CHECK(storage::sources_by_id(db, {{SourceId{1}}}).at(0).identity.credentials.value().headers ==
+        Headers{{"apikey", "key2"}});
+}
+
+TEST_CASE_METHOD(Watched, "a metered origin gets its daily probes and no more", "[changes]") {
+  const std::size_t sources = GENERATE(1, 150);
+  storage::set_budget(db, "https://shop.example", sources);
+  std::size_t spent = 0;
+  while (spent < 1000 && storage::spend_probe(db, "https://shop.example", SourceId{1})) ++spent;
+  CHECK(spent == std::max<std::size_t>(200, 2 * sources));
+  CHECK(postgres.number("SELECT count(*) FROM sources WHERE due_at > now()") == 1);
+  db.query("UPDATE origin_budgets SET day = day - 1");
+  CHECK(storage::spend_probe(db, "https://shop.example", SourceId{1}));
+}
+
+TEST_CASE_METHOD(Store,
+                 "witnesses come from the page's route first, and an incident holds and releases its pages",
+                 "[changes]") {
+  const auto render_in = [&](int page, int status) {
+    auto made = result(lease(page), "page", {}, status);
+    made.route = page <= 4 ? "/p/" : "/blog/";
     return store(made).outcome;
   };
-  for (int i = 0; i < kRendersToBelieveGone; ++i) CHECK(says_gone() == storage::RenderOutcome::rejected);
-  CHECK(says_gone() == storage::RenderOutcome::stored);
-  CHECK(says_gone() == storage::RenderOutcome::unchanged);
+  for (int page = 1; page <= 12; ++page) add(page), render_in(page, 200);
+  CHECK(render_in(1, 404) == RenderOutcome::held);
+  std::set<std::string> summoned;
+  for (const Lease& witness :
+       storage::claim(db, {.limit = 9, .lease = 1min, .least_priority = priority::kWitness}).leases)
+    summoned.insert(witness.url);
+  CHECK(summoned == std::set{key(2).url, key(3).url, key(4).url});
+  for (const int page : {2, 3, 4}) render_in(page, 404);
+  CHECK(storage::cluster_report(db)["incidents"].at(0)["pages"] == 4);
+  CHECK(storage::look_up_page(db, key(4), Device::desktop, {}).value().outdated);
+
+  SECTION("a sentinel is well again") {
+    render_in(3, 200);
+  }
+  SECTION("the operator accepts it") {
+    CHECK(storage::accept_held(db, "https://shop.example/p/") == 4);
+    CHECK(render_in(9, 404) == RenderOutcome::stored);
+    CHECK(render_in(3, 404) == RenderOutcome::stored);
+  }
+  SECTION("its sentinels are deleted") {
+    db.query("DELETE FROM targets WHERE id IN (SELECT unnest(sentinels) FROM incidents)");
+    CHECK(storage::end_deserted_incidents(db) == 1);
+  }
+  CHECK(storage::cluster_report(db)["incidents"].empty());
+  CHECK(std::ranges::count(storage::feed_released(db), key(4).id) == 1);
+  CHECK(postgres.number("SELECT count(*) FROM events WHERE type LIKE 'incident.%'") == 2);
+}
+
+TEST_CASE_METHOD(Store, "a page's time of change moves only with its content, by a second at least",
+                 "[changes]") {
+  const auto changed_at = [&](const std::string& html) {
+    render(1, html);
+    return std::chrono::floor<std::chrono::seconds>(
+        storage::look_up_page(db, key(1), Device::desktop, {})->snapshot->changed_at);
+  };
+  add(1);
+  const auto first = changed_at("10");
+  const auto second = changed_at("12");
+  CHECK(second > first);
+  CHECK(changed_at("<link rel=stylesheet href=new.css>12") == second);
+}
+
+TEST_CASE_METHOD(Store, "links make targets up to a depth, which last while they are linked", "[changes]") {
+  CHECK(storage::add_links(db, {}, std::nullopt, {{key(0)}}) == 1);
+  int page = 0;
+  while (page < 100 && storage::add_links(db, {}, key(page).id, {{key(0), key(page + 1)}}) == 1) ++page;
+  CHECK(page == sitemap::kMaxLinkDepth);
+  db.query("UPDATE targets SET unlisted_at = now() - interval '9 days'");
+  db.query("UPDATE links SET linked_at = now() - interval '31 days' WHERE depth = 3");
+  CHECK(storage::retire_targets(db, 7 * 24h, 7 * 24h) == std::vector{key(3).id});
 }

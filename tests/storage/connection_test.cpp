@@ -3,7 +3,7 @@
 #include <map>
 
 #include "scheduler/base/pattern.h"
-#include "storage/cluster.h"
+#include "storage/nodes.h"
 #include "storage/postgres/migrate.h"
 #include "support/catch.h"
 #include "support/postgres.h"

@@ -2,14 +2,13 @@
 #include <set>
 
 #include "scheduler/base/gzip.h"
-#include "storage/cluster.h"
+#include "storage/claims.h"
 #include "storage/janitor.h"
-#include "storage/schedule.h"
+#include "storage/nodes.h"
 #include "store.h"
 #include "support/catch.h"
 
 using namespace prerenderd;
-using storage::RenderOutcome;
 using test::Store;
 
 namespace {
@@ -112,7 +111,7 @@ TEST_CASE_METHOD(Store, "a wrong, expired or used token is rejected", "[leases]"
 
   const auto good = result(second, "good");
   const auto twin = result(second, "twin");
-  const auto verdicts = storage::store_results(db, {{&good, &twin}}, {}).verdicts;
+  const auto verdicts = storage::store_results(db, {}, {{&good, &twin}}, {}).verdicts;
   CHECK(verdicts[0].outcome == RenderOutcome::stored);
   CHECK(!verdicts[1].outcome);
   CHECK(!store(twin).outcome);
@@ -146,7 +145,7 @@ TEST_CASE_METHOD(Store, "an identical snapshot is not rewritten, but its schedul
 TEST_CASE_METHOD(Store, "a bad render keeps the snapshot and backs off", "[leases]") {
   add(1);
   render(1, "good");
-  const int status = GENERATE(401, 403, 407, 408, 429, 500, 503);
+  const int status = GENERATE(407, 408, 429, 500, 503);
   CHECK(render(1, "error page", {}, status).outcome == RenderOutcome::failed);
   CHECK(due_in_seconds(1) == Approx(5).margin(4));
   update(1, "attempts = 40");
@@ -160,37 +159,35 @@ TEST_CASE_METHOD(Store, "a bad render keeps the snapshot and backs off", "[lease
   CHECK(stored_html(*this, 1) == "good");
 }
 
-TEST_CASE_METHOD(Store, "a page loses its snapshot only to the second answer in a row that is not HTML",
+TEST_CASE_METHOD(Store, "a page loses its snapshot to an answer that is not HTML only once that is believed",
                  "[leases]") {
   const auto answer_text = [&] {
-    storage::Result made = result(lease(1), "");
+    Result made = result(lease(1), "");
     made.failure = {RenderFailure::Kind::not_html, "the origin answered with text/plain"};
     store(made);
   };
   add(1);
   render(1, "good");
-  SECTION("after a lease that was lost") {
-    lease(1);
-  }
-  SECTION("after another failure") {
-    render(1, "error page", {}, 500);
-  }
+  answer_text();
   answer_text();
   REQUIRE(postgres.number("SELECT count(*) FROM snapshots") == 1);
+  db.query("UPDATE suspicions SET asked_at = asked_at - interval '5 minutes'");
   answer_text();
   CHECK(postgres.number("SELECT count(*) FROM snapshots") == 0);
   CHECK(report(1)["not_html"] == true);
 }
 
-TEST_CASE_METHOD(Store, "a sharp shrink is stored only once a later render confirms it", "[leases]") {
-  const std::string full = "<p>" + std::string(1000, 'x') + "</p>";
+TEST_CASE_METHOD(Store, "Retry-After stops every claim until it has passed", "[leases]") {
   add(1);
-  render(1, full);
-  CHECK(render(1, "<p>Loading</p>").outcome == RenderOutcome::rejected);
-  CHECK(render(1, full).outcome == RenderOutcome::unchanged);
-  CHECK(render(1, "<p>Loading</p>").outcome == RenderOutcome::rejected);
-  CHECK(stored_html(*this, 1) == full);
-  CHECK(render(1, "<p>Loading</p>").outcome == RenderOutcome::stored);
+  add(2);
+  Result made = result(lease(1), "busy", {}, 503);
+  made.retry_after = 100s;
+  store(made);
+  const storage::Claim paused = storage::claim(db, {.limit = 5, .lease = 1min});
+  CHECK(paused.leases.empty());
+  CHECK(Seconds(paused.next_due.value()).count() == Approx(100).margin(30));
+  db.query("UPDATE sites SET retry_at = now()");
+  CHECK(pages_of(claim()) == std::vector{2});
 }
 
 TEST_CASE_METHOD(Store, "a refresh during a lease brings another render, whatever its result", "[leases]") {

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "storage/page_changes.h"
+#include "storage/events.h"
 #include "support/catch.h"
 #include "support/postgres.h"
 #include "support/wait.h"
@@ -14,13 +14,13 @@ TEST_CASE("a change that commits after a later one is still followed, once", "[s
   test::Postgres database;
   Connection& db = database.connection();
   Connection slow(database.url());
-  PageChanges changes = page_changes_since(db, std::nullopt);
+  TouchedPages changes = pages_touched_since(db, std::nullopt);
   CHECK(changes.all);
-  const auto next = [&] { return (changes = page_changes_since(db, changes.position)).targets; };
+  const auto next = [&] { return (changes = pages_touched_since(db, changes.position)).targets; };
 
   slow.transaction([&] {
-    log_page_changes(slow, std::array{TargetId{1}, TargetId{-1}});
-    log_page_changes(db, std::array{TargetId{2}});
+    touch_pages(slow, std::array{TargetId{1}, TargetId{-1}});
+    touch_pages(db, std::array{TargetId{2}});
     CHECK(next() == std::vector{TargetId{2}});
     CHECK(next().empty());
   });
@@ -28,33 +28,33 @@ TEST_CASE("a change that commits after a later one is still followed, once", "[s
   CHECK(next().empty());
   CHECK_FALSE(changes.all);
 
-  log_all_pages_changed(db);
-  CHECK(page_changes_since(db, changes.position).all);
+  touch_any_page(db);
+  CHECK(pages_touched_since(db, changes.position).all);
 }
 
 TEST_CASE("a position from another history of the database drops everything", "[serve]") {
   test::Postgres database;
-  const LogPosition now = page_changes_since(database.connection(), std::nullopt).position;
-  CHECK(page_changes_since(database.connection(), LogPosition{"900000000:900000000:", now.life}).all);
+  const EventPosition now = pages_touched_since(database.connection(), std::nullopt).position;
+  CHECK(pages_touched_since(database.connection(), EventPosition{"900000000:900000000:", now.life}).all);
 }
 
 TEST_CASE("a position from before a crash drops everything, since ids may be used again", "[serve]") {
   test::Postgres database;
   Connection& db = database.connection();
-  const LogPosition before = page_changes_since(db, std::nullopt).position;
-  log_page_changes(db, std::array{TargetId{1}});
-  REQUIRE_FALSE(page_changes_since(db, before).all);
+  const EventPosition before = pages_touched_since(db, std::nullopt).position;
+  touch_pages(db, std::array{TargetId{1}});
+  REQUIRE_FALSE(pages_touched_since(db, before).all);
   kill(static_cast<pid_t>(database.number("SELECT pg_backend_pid()")), SIGKILL);
-  std::optional<PageChanges> after;
+  std::optional<TouchedPages> after;
   REQUIRE(test::eventually([&] {
     try {
-      after = page_changes_since(db, before);
+      after = pages_touched_since(db, before);
       return after->all;
     } catch (const Error&) {
       return false;
     }
   }));
-  CHECK_FALSE(page_changes_since(db, after->position).all);
+  CHECK_FALSE(pages_touched_since(db, after->position).all);
 }
 
 TEST_CASE("a target is found by its URL, not by its hash alone", "[serve]") {

@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "storage/bindings.h"
-#include "storage/leases.h"
-#include "storage/probes.h"
+#include "storage/claims.h"
 #include "storage/reports.h"
-#include "storage/results.h"
+#include "storage/sources.h"
+#include "storage/targets.h"
 #include "support/postgres.h"
 
 namespace prerenderd::test {
@@ -23,11 +22,12 @@ struct Store {
   }
   static SourceIdentity source(int number, const std::optional<std::string>& shape = std::nullopt) {
     return {SourceId{number},
+            shape ? SourceKind::learned : SourceKind::rule,
             {.url = fmt::format("https://shop.example/api/{}", number)},
             shape ? std::nullopt : std::optional<std::string>("product"),
             shape};
   }
-  static Sighting saw(SourceIdentity source, Fields fields) {
+  static Input saw(SourceIdentity source, Fields fields) {
     return {std::move(source), Reading{std::move(fields)}};
   }
 
@@ -41,24 +41,26 @@ struct Store {
     db.query("UPDATE targets SET " + set + " WHERE id = $1", {key(page).id});
   }
   void bind(int page, int number) {
-    storage::bind_targets(db, {{storage::Binding{key(page).id, source(number)}}}, kVerified);
+    storage::set_rule_sources(db, {}, {{storage::RuleSource{key(page).id, source(number)}}}, kVerified);
   }
 
   std::vector<Lease> claim(int limit = 100) {
     return storage::claim(db, {.limit = limit, .lease = 2min}).leases;
   }
   Lease lease(int page) {
-    update(page, "due_at = now(), priority = 1e9");
+    update(page, "due_at = now(), priority = " + std::to_string(priority::kAwaited));
     Lease taken = claim(1).at(0);
     update(page, "priority = 0");
     return taken;
   }
 
-  static storage::Result result(const Lease& lease, const std::string& html,
-                                std::vector<Sighting> sources = {}, int status = 200) {
-    storage::Result made{
-        .lease = lease.token, .routine_interval = kRoutine, .route = "/p/", .sources = std::move(sources)};
-    made.tied = !made.sources.empty() && made.sources[0].seen;
+  static Result result(const Lease& lease, const std::string& html, std::vector<Input> sources = {},
+                       int status = 200) {
+    Result made{.lease = lease.token,
+                .url = lease.url,
+                .route = "/p/",
+                .routine_interval = kRoutine,
+                .inputs = {std::move(sources)}};
     auto snapshots = make_snapshots({.captures = {{.status = status, .html = html}}}, {{Device::desktop}});
     if (const auto* failure = std::get_if<RenderFailure>(&snapshots)) {
       made.failure = *failure;
@@ -67,11 +69,10 @@ struct Store {
     }
     return made;
   }
-  storage::Verdict store(const storage::Result& made) {
-    return storage::store_results(db, {{&made}}, {kVerified}).verdicts.at(0);
+  Verdict store(const Result& made) {
+    return storage::store_results(db, {}, {{&made}}, {kVerified, hold}).verdicts.at(0);
   }
-  storage::Verdict render(int page, const std::string& html, std::vector<Sighting> sources = {},
-                          int status = 200) {
+  Verdict render(int page, const std::string& html, std::vector<Input> sources = {}, int status = 200) {
     return store(result(lease(page), html, std::move(sources), status));
   }
 
@@ -88,6 +89,7 @@ struct Store {
         .real(0);
   }
 
+  Duration hold = 6h;
   Postgres postgres;
   storage::Connection& db = postgres.connection();
 };

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "storage/walk_documents.h"
-#include "storage/walk_status.h"
+#include "storage/walks.h"
 #include "storage/walk_targets.h"
 #include "support/catch.h"
 #include "support/postgres.h"

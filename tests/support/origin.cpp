@@ -1,5 +1,6 @@
 #include "support/origin.h"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -92,6 +93,7 @@ struct Origin::State {
   };
 
   int listener = -1;
+  std::string host;
   int port = 0;
   std::atomic<bool> stopping = false;
   std::thread acceptor;
@@ -164,11 +166,14 @@ struct Origin::State {
   }
 };
 
-Origin::Origin() : state_(std::make_unique<State>()) {
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+Origin::Origin(std::string host, int port) : state_(std::make_unique<State>()) {
+  sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {inet_addr(host.c_str())}};
+  state_->host = std::move(host);
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof address;
   const int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int reuse = port != 0 ? 1 : 0;
+  setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse);
   if (bind(listener, generic, size) != 0 || listen(listener, SOMAXCONN) != 0 ||
       getsockname(listener, generic, &size) != 0) {
     throw std::system_error(errno, std::generic_category(), "listen on loopback");
@@ -186,7 +191,7 @@ Origin::~Origin() {
 }
 
 std::string Origin::url(const std::string& path) const {
-  return fmt::format("http://127.0.0.1:{}{}", state_->port, path);
+  return fmt::format("http://{}:{}{}", state_->host, state_->port, path);
 }
 
 int Origin::port() const {

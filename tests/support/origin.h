@@ -31,7 +31,9 @@ class Origin {
   };
   using Handler = std::function<Reply(const Request&)>;
 
-  Origin();
+  Origin() : Origin("127.0.0.1", 0) {}
+  // For a test whose stored URLs name one loopback address.
+  Origin(std::string host, int port);
   ~Origin();
 
   // "http://127.0.0.1:PORT" followed by `path`.

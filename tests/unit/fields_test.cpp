@@ -36,14 +36,16 @@ TEST_CASE("a change past the last kept field is seen, and cannot be masked", "[p
   const Fields before = bounded(many);
   many["field 999"] = "2";
   CHECK(before.size() == kMaxFields);
-  CHECK(differences(before, bounded(many), {std::string(kOverflowField)}).size() == 1);
+  CHECK(differences(before, bounded(many)).at(0).field == kOverflowField);
+  CHECK_FALSE(is_maskable(kOverflowField));
 }
 
 TEST_CASE("differences name what changed, came and went", "[probe]") {
   const Fields before{{"at", "1"}, {"price", "9"}, {"sale", "yes"}, {"same", "x"}};
   const Fields after{{"at", "2"}, {"price", "8"}, {"new", "n"}, {"same", "x"}};
-  CHECK(differences(before, after, {"at"}) ==
-        std::vector<FieldChange>{{"price", "9", "8"}, {"sale", "yes", ""}, {"new", "", "n"}});
+  CHECK(
+      differences(before, after) ==
+      std::vector<FieldChange>{{"at", "1", "2"}, {"price", "9", "8"}, {"sale", "yes", ""}, {"new", "", "n"}});
   CHECK(fingerprint({{"ab", "c"}}) != fingerprint({{"a", "bc"}}));
 }
 

@@ -1,30 +1,11 @@
 #include <cmath>
 #include <random>
 
-#include "scheduler/source/canary.h"
-#include "scheduler/source/noise.h"
 #include "scheduler/source/value_order.h"
 #include "support/catch.h"
 
 namespace prerenderd {
 namespace {
-
-TEST_CASE("a field is suspect only if it differs at once or nearly always", "[probe]") {
-  CHECK(suspect({.differs_on_repeat = true}));
-  CHECK_FALSE(suspect(observed({}, 7, 7)));
-  CHECK(suspect(observed({}, 8, 8)));
-  CHECK(suspect(observed({}, 100, 92)));
-  CHECK_FALSE(suspect(observed({}, 100, 80)));
-
-  NoiseEvidence one_by_one;
-  for (int i = 0; i < 8; ++i) one_by_one = observed(one_by_one, 1, 1);
-  CHECK(suspect(one_by_one));
-}
-
-TEST_CASE("old evidence of noise fades", "[probe]") {
-  CHECK_FALSE(suspect(observed(observed({}, 1'000'000, 1'000'000), 10, 0)));
-  CHECK(suspect(observed(observed({}, 1'000'000, 0), 200, 200)));
-}
 
 TEST_CASE("a canary needs a sample, a share past the threshold and no recent trip", "[probe]") {
   CHECK(canary_trips(50, 6, 0.1, std::nullopt, 1h));

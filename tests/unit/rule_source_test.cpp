@@ -41,7 +41,7 @@ TEST_CASE("the first rule that matches the path applies", "[probe]") {
   const std::vector rules{product(), page_rule(Rule::Source::text)};
   CHECK(rule_for(rules, "https://shop.example/p/1?a=b") == rules.data());
   CHECK(rule_for(rules, "https://shop.example/q?/p/1") == &rules[1]);
-  CHECK(rule_for({product()}, "https://shop.example/") == nullptr);
+  CHECK(rule_for({{product()}}, "https://shop.example/") == nullptr);
   CHECK(request(rules[1], "1?a=b")->url == "https://shop.example/p/1?a=b");
 }
 

@@ -1,8 +1,6 @@
 #include "http/loop.h"
 #include "http/worker_pool.h"
 #include "scheduler/base/text.h"
-#include "scheduler/render/recording.h"
-#include "scheduler/source/sighting.h"
 #include "scheduler/target/lease.h"
 #include "scheduler/target/snapshot.h"
 #include "support/catch.h"
@@ -10,15 +8,6 @@
 using namespace prerenderd;
 
 namespace {
-
-SeenRequest seen(const std::string& path, const std::string& body, const std::string& method = "GET") {
-  const bool document = body.starts_with('<');
-  return {.document = document,
-          .method = method,
-          .url = "https://shop.example" + path,
-          .response_headers = {{"content-type", document ? "text/html" : "application/json"}},
-          .response_body = body};
-}
 
 Task<> wait_twice(Signal& signal, std::vector<bool>& woken) {
   const auto before_the_check = signal.generation();
@@ -104,79 +93,6 @@ TEST_CASE("a snapshot keeps safe headers only, and needs every device", "[schedu
         "no snapshot for mobile");
   CHECK(std::holds_alternative<RenderFailure>(
       make_snapshots({.captures = {{.status = 302}}}, {{Device::desktop}})));
-}
-
-TEST_CASE("a page is tied to its sources only if all can be probed", "[schedule]") {
-  const std::vector<std::string> origins{"https://shop.example"};
-  Render render{
-      .seen = {seen("/p/1", "<script src=/a.js></script>"), seen("/api/1", "{}"), seen("/api/1", "{}")}};
-  const PageSources whole = learned_sources(render, origins, {});
-  CHECK((whole.tied && whole.sightings.size() == 2 && whole.sightings[0].shell));
-
-  SECTION("a POST") {
-    render.seen.push_back(seen("/cart", R"({"items":1})", "POST"));
-  }
-  SECTION("another origin") {
-    render.seen[1].url = "https://other.example/api";
-  }
-  SECTION("no document") {
-    render.seen.erase(render.seen.begin());
-  }
-  SECTION("too many") {
-    for (std::size_t i = 0; i < kMaxSourcesPerPage; ++i)
-      render.seen.push_back(seen("/more/" + std::to_string(i), "{}"));
-  }
-  const PageSources partial = learned_sources(render, origins, {});
-  CHECK(!partial.tied);
-  CHECK(partial.sightings.size() <= kMaxSourcesPerPage);
-}
-
-TEST_CASE("a render's bytes stand for a rule's probe only if the request was the same", "[schedule]") {
-  const Rule rule{.name = "p",
-                  .path = Pattern(R"(^/p/(\d+)$)"),
-                  .url = "https://shop.example/api/$1",
-                  .fields = {{"price", "/price"}}};
-  const auto source = rule_source({rule}, "https://shop.example/p/1").value();
-  std::vector requests{seen("/api/1", R"({"price":1})")};
-  CHECK(sources_by_rule(rule, source, {.seen = requests}).tied);
-  SECTION("a cookie") {
-    requests[0].request_headers = {{"cookie", "a=b"}};
-  }
-  SECTION("two answers") {
-    requests.push_back(seen("/api/1", R"({"price":2})"));
-  }
-  const PageSources unsure = sources_by_rule(rule, source, {.seen = requests});
-  CHECK((!unsure.tied && !unsure.sightings.at(0).seen));
-}
-
-TEST_CASE("a status that a rule declares is no failure of its source", "[schedule]") {
-  const Rule rule{.name = "p",
-                  .path = Pattern("^/p"),
-                  .url = "https://shop.example/api",
-                  .statuses = {{409, "sold out"}}};
-  Render render{.failed = {seen("/api", "")}};
-  render.failed[0].status = GENERATE(409, 500);
-  const auto sources = sources_by_rule(rule, rule_source({rule}, "https://shop.example/p").value(), render);
-  CHECK(sources.failed.empty() == (render.failed[0].status == 409));
-}
-
-TEST_CASE("a request failed if it gave no data, even on a retry, and not if it redirected", "[schedule]") {
-  const auto answered = [](const std::string& path, int status, const std::string& body = "{}") {
-    SeenRequest request = seen(path, body);
-    request.status = status;
-    return request;
-  };
-  Render render{.seen = {answered("/moved", 307), answered("/graphql", 200, R"({"errors":[{}]})")}};
-  Unanswered unanswered;
-  for (const int status : {503, 200, 503}) unanswered.note(answered("/retried", status));
-  unanswered.note(answered("/down", 0));
-  unanswered.note(answered("/gone", 404));
-  unanswered.add_to(render);
-  const auto failed = learned_sources(render, {}, {}).failed;
-  REQUIRE(failed.size() == 2);
-  CHECK(failed[0].what == "https://shop.example/graphql answered 200 with no data");
-  CHECK(failed[1].what == "https://shop.example/down did not answer");
-  CHECK(failed[1].id == learn(answered("/down", 200), {}).value().id);
 }
 
 TEST_CASE("text from outside becomes one valid line", "[schedule]") {

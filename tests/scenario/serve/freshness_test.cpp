@@ -12,9 +12,9 @@ const std::string kWaiting = R"(admission_slots_in_use{gate="misses",traffic_cla
 
 // As another node would, but its notification is lost.
 void change_unannounced(ServedSite& site, const std::string& assignments) {
-  site.database.connection().query(
-      "WITH changed AS (UPDATE targets SET " + assignments +
-      " RETURNING id) INSERT INTO page_changes (target_ids) SELECT array_agg(id) FROM changed");
+  site.database.connection().query("WITH changed AS (UPDATE targets SET " + assignments +
+                                   " RETURNING id) INSERT INTO events (site, type, target_ids) SELECT 0, "
+                                   "'page.touched', array_agg(id) FROM changed");
 }
 
 TEST_CASE("requests on any node share one render, ahead of scheduled work", "[serve]") {
@@ -50,7 +50,7 @@ TEST_CASE("an outdated page falls back to its old snapshot, and a withheld one t
 
   change_unannounced(site, "rendered_at = now() - interval '30 days'");
   REQUIRE(eventually([&] { return site.seen("/p") == "200 stale first"; }));
-  CHECK(site.page("/p").header("cache-control").empty());
+  CHECK(site.page("/p").header("cache-control") == "private, no-cache");
   site.daemon.complete(site.daemon.await_jobs(1)[0], ServedSite::html("again"));
   REQUIRE(site.seen("/p") == "200 hit again");
 
@@ -165,7 +165,7 @@ TEST_CASE("memory is bounded, and answers while the database does not", "[serve]
     CHECK(site.seen(fmt::format("/{}", i)) == "200 hit page");
   }
   CHECK(site.daemon.metric("memory_cache_bytes") <= 3072);
-  // Once a later poll has begun, the last change has come round through page_changes too.
+  // Once a later poll has begun, the last change has come round through the events too.
   const std::string polls = R"(polls_total{role="serve"})";
   site.daemon.await_metric(polls, site.daemon.metric(polls) + 2);
   REQUIRE(site.seen("/5") == "200 hit page");

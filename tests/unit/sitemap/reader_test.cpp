@@ -109,7 +109,7 @@ TEST_CASE("A doubtful URL is dropped, and the read names its line", "[sitemap]")
 
 TEST_CASE("A broken document keeps what came before, and says why", "[sitemap]") {
   expect(read(urlset(entry(kA) + "<url><loc>/x</url>" + entry(kB))), Outcome::incomplete, {kA}, "line 4: ");
-  expect(read(urlset(entry(kA) + entry("/caf\xE9") + entry(kB))), Outcome::incomplete, {kA}, "UTF-8");
+  expect(read(urlset(entry(kA) + entry("/caf\xE9") + entry(kB))), Outcome::incomplete, {kA, kB}, "UTF-8");
   expect(read(urlset(entry(kA)) + kBoth), Outcome::incomplete, {kA}, "more entries follow </urlset>");
   expect(read(kBoth, "", "the line dropped"), Outcome::incomplete, {kA, kB}, "the line dropped");
   expect(read(urlset(entry("/a")), ""), Outcome::failed, {}, "relative");
@@ -230,13 +230,13 @@ TEST_CASE("Property: mending does not depend on where pieces end", "[sitemap]") 
   for (int round = 0; round < 200; ++round) {
     std::string text;
     while (text.size() < 3000) text += parts[random() % parts.size()];
-    Mender mender;
+    Mender mender(true);
     std::string pieced;
     for (std::size_t at = 0, length = 0; at < text.size(); at += length) {
       length = 1 + random() % 100;
       pieced += mender.mend(std::string_view(text).substr(at, length), at + length >= text.size());
     }
-    REQUIRE(pieced == Mender().mend(text, true));
+    REQUIRE(pieced == Mender(true).mend(text, true));
   }
 }
 
