@@ -16,7 +16,7 @@ void Visit::stir() {
 
 void Visit::finish(Capture result) {
   if (over()) return;
-  capture = away() ? *itinerary.departure() : std::move(result);
+  capture = itinerary.departure().value_or(std::move(result));
   capture->device = device;
   changed.notify();
 }

@@ -96,8 +96,8 @@ TEST_CASE("no deadline fires while its answer is awaited", "[render]") {
       {"/crypto", "crypto.subtle.digest('SHA-256', new Uint8Array(2e7))"}};
   for (auto& [path, script] : scripts) {
     // It begins inside a skip, where the daemon has not yet heard of it.
-    script = "setTimeout(() => { const deadline = setTimeout(() => app.append('Too late'), 4000);" + script +
-             ".then(() => { clearTimeout(deadline); show() }) }, 300)";
+    script.insert(0, "setTimeout(() => { const deadline = setTimeout(() => app.append('Too late'), 4000);");
+    script += ".then(() => { clearTimeout(deadline); show() }) }, 300)";
   }
   check_each_shows(rig, scripts);
 }
@@ -117,9 +117,12 @@ TEST_CASE("skipping does not multiply a poll's requests", "[render]") {
                     {"/loop",
                      "setTimeout(show, 4900); (async () => { for (;;) { await fetch('/status/204?b');"
                      "await new Promise(done => setTimeout(done, 500)) } })()"}});
-  // Nine or ten rounds fit in that page time. The margin is for rounds that real time brings.
-  CHECK(rig.origin.requests("/status/204?a").size() < 8);
-  CHECK(rig.origin.requests("/status/204?b").size() < 8);
+  // Ten rounds fit in that page time. Only three are hurried, and any others take their real time.
+  for (const char* poll : {"/status/204?a", "/status/204?b"}) {
+    const auto rounds = rig.origin.requests(poll);
+    REQUIRE(rounds.size() >= 3);
+    CHECK(std::ssize(rounds) <= 4 + (rounds.back().at - rounds.front().at) / 500ms);
+  }
 }
 
 TEST_CASE("a timer that leaves a page which has shown its content is no redirect", "[render]") {

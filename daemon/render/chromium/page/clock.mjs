@@ -166,10 +166,11 @@ export function pageClock(real, changes) {
   });
   const { scheduler } = /** @type {any} */ (window);
   /** @type {(work: () => void, options?: {delay?: number}) => unknown} */
-  scheduler.postTask = (work, options) =>
-    options?.delay
-      ? new Promise((resolve) => add(resolve, options.delay, [])).then(() => real.post(work, { ...options, delay: 0 }))
-      : real.post(work, options);
+  scheduler.postTask = (work, options) => {
+    if (!options?.delay) return real.post(work, options);
+    const due = new Promise((resolve) => add(resolve, options.delay, []));
+    return due.then(() => real.post(work, { ...options, delay: 0 }));
+  };
 
   performance.now = now;
   const wallTime = Date.now;

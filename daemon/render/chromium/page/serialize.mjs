@@ -81,7 +81,9 @@ export function serialize(watched, maxLength, identity = identityOf(watched)) {
    * @returns {[string, string | null] | undefined}
    */
   function stateOf(element, name) {
-    if (name === 'option' && element instanceof HTMLOptionElement) return ['selected', element.selected ? '' : null];
+    if (name === 'option' && element instanceof HTMLOptionElement) {
+      return ['selected', element.selected ? '' : null];
+    }
     if (name !== 'input' || !(element instanceof HTMLInputElement)) return undefined;
     if (/^(?:checkbox|radio)$/.test(element.type)) return ['checked', element.checked ? '' : null];
     const changed = element.value !== element.defaultValue && !/^(?:password|file)$/.test(element.type);

@@ -56,7 +56,8 @@ export function styleReader({ edited, replaced }) {
     let rules = Array.from(sheet.cssRules, (rule) => rule.cssText);
     if (rules.some(lostValues)) {
       const originals = originalsOf(sheet);
-      rules = rules.map((rule) => (lostValues(rule) && originals.get(rule)?.shift()) || rule.replace(VALUELESS, ''));
+      const mend = (/** @type {string} */ rule) => originals.get(rule)?.shift() ?? rule.replace(VALUELESS, '');
+      rules = rules.map((rule) => (lostValues(rule) ? mend(rule) : rule));
     }
     read.set(sheet, (css = rules.join('\n')));
     return css;
