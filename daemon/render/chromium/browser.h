@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "config/settings.h"
@@ -40,6 +41,8 @@ class Browser {
   // A shared worker belongs to no page, so only the browser tells of one.
   void on_shared_worker(const std::string& context, std::function<void(const std::string& id)> started);
   void forget_context(const std::string& context) { contexts_.erase(context); }
+  void need_frames(std::string_view origin) { need_frames_.emplace(origin); }
+  bool needs_frames(std::string_view origin) const { return need_frames_.contains(origin); }
   // How many pages' processes were ended for passing render.memory.
   int memory_kills() const { return memory_kills_; }
 
@@ -66,6 +69,7 @@ class Browser {
   std::string major_version_;
   std::string start_error_;
   std::map<std::string, std::function<void(const std::string&)>> contexts_;
+  std::set<std::string, std::less<>> need_frames_;
   int memory_kills_ = 0;
   int renders_ = 0;
   int in_flight_ = 0;

@@ -5,6 +5,7 @@
 
 #include "daemon/render/chromium/driver.h"
 #include "daemon/render/chromium/tab_pool.h"
+#include "scheduler/url/url.h"
 
 namespace prerenderd {
 namespace {
@@ -60,13 +61,16 @@ class ChromiumRenderer final : public Renderer {
                        Render& render) {
     const auto deadline = Clock::now() + settings.render.timeout;
     std::set<std::string> streams;
+    bool with_frames = false;
     for (int browsers_lost = 0, tries = 0;; ++tries) {
       chromium::Visit visit{.settings = settings,
                             .request = request,
                             .device = device,
                             .deadline = deadline,
                             .streams = streams};
+      visit.with_frames = with_frames;
       const Ending ending = co_await carry_out(visit, tries > 0);
+      with_frames = visit.with_frames;
       const bool again = ending == Ending::lost_browser ? ++browsers_lost == 1 : visit.try_again;
       if (!visit.capture && again && !closed_ && Clock::now() < deadline) continue;
 
@@ -86,6 +90,7 @@ class ChromiumRenderer final : public Renderer {
     try {
       browser = take_browser();
       if (co_await browser->started(visit.deadline)) {
+        visit.with_frames = visit.with_frames || browser->needs_frames(origin_of(visit.request.url));
         if (!in_new_tab) tab = co_await tabs_.take(*browser, Tab::purpose_of(visit), visit.deadline);
         if (!tab) tab = new_tab(browser, visit);
         co_await chromium::drive(*tab, visit, assets_, metrics_);

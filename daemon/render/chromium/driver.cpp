@@ -7,6 +7,7 @@
 #include "daemon/render/chromium/page_scripts.h"
 #include "scheduler/render/directives.h"
 #include "scheduler/render/readiness.h"
+#include "scheduler/url/url.h"
 
 namespace prerenderd::chromium {
 namespace {
@@ -18,7 +19,6 @@ constexpr Duration kCaptureGrace = 2s;
 constexpr Duration kLongestHold = 2s;
 // A navigation that a page asks for may come to nothing, as one to a mailto: address does.
 constexpr Duration kLeavesWithin = 1s;
-constexpr Duration kFrameWithin = 1s;
 constexpr Duration kFirstLookWithin = 200ms;
 constexpr Duration kSoon = 10ms;
 
@@ -158,18 +158,18 @@ class Driver {
       reason_ = step.reason;
       // Nothing waits on where a redirect leads, unless it leads back.
       if (away && Clock::now() > visit_.began + settings.timeout / 2) visit_.finish({});
-      if (step.kind == Step::Kind::frame) co_await make_frame();
+      if (step.kind == Step::Kind::frame) co_await await_frame();
       if (step.kind == Step::Kind::wait)
         co_await wait_until([&] { return visit_.stirs != stirs; }, step.until);
     }
     co_return std::nullopt;
   }
 
-  // Layout and observers run, and nothing is painted. A browser that makes its own frames refuses.
-  Task<> make_frame() {
-    const auto reply = co_await call("HeadlessExperimental.beginFrame", {{"noDisplayUpdates", true}},
-                                     Clock::now() + kFrameWithin);
-    if (reply && !reply->error.empty()) co_await wait_until([] { return false; }, Clock::now() + kSoon);
+  Task<> await_frame() {
+    if (visit_.with_frames) co_return co_await wait_until([] { return false; }, Clock::now() + kSoon);
+    tab_.browser()->need_frames(origin_of(visit_.request.url));
+    visit_.with_frames = visit_.try_again = true;
+    visit_.fail(Kind::failed, "the page needs a tab that draws frames");
   }
 
   void time_out() {

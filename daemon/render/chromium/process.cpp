@@ -67,10 +67,8 @@ constexpr const char* kFlags[] = {
     // A desktop has a mouse. Touch emulation overrides this for the other devices.
     "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
 
-    // No frame is made unless a page needs one. No page runs long enough to repay an optimising compiler, and
-    // compiled code is kept in its tab's process, with no need for a copy.
-    "--enable-begin-frame-control",
-    "--run-all-compositor-stages-before-draw",
+    // No page runs long enough to repay an optimising compiler, and compiled code is kept in its tab's
+    // process, with no need for a copy.
     "--js-flags=--no-turbofan --no-maglev",
     "--v8-cache-options=none",
     "--enable-features=NetworkServiceInProcess2",

@@ -24,9 +24,9 @@ constexpr const char* kClear = "sessionStorage.clear(); localStorage.clear(); na
 
 std::string Tab::purpose_of(const Visit& visit) {
   const auto& settings = visit.settings;
-  return fmt::format("{} {} {} {} {} {}", origin_of(visit.request.url), name_of(visit.device),
-                     settings.language, settings.timezone, fmt::join(settings.render.block, ","),
-                     fmt::join(visit.origins, ","));
+  return fmt::format("{} {} {} {} {} {} {}", origin_of(visit.request.url), visit.with_frames,
+                     name_of(visit.device), settings.language, settings.timezone,
+                     fmt::join(settings.render.block, ","), fmt::join(visit.origins, ","));
 }
 
 Tab::Tab(std::shared_ptr<Browser> browser, std::unique_ptr<AddressGuard> guard, const Visit& first)
@@ -71,8 +71,11 @@ Task<> Tab::open(Visit& visit) {
     spoil();
     if (on_event_) on_event_("", "sharedWorker", {{"id", id}});
   });
-  // Full Chrome ignores the wish, and makes frames by itself.
-  params = {{"url", "about:blank"}, {"browserContextId", context_}, {"enableBeginFrameControl", true}};
+  // Under frame control a tab draws only when asked, and it never is: asking several tabs at once crashes
+  // Chromium's GPU process. Full Chrome ignores the wish.
+  params = {{"url", "about:blank"},
+            {"browserContextId", context_},
+            {"enableBeginFrameControl", !visit.with_frames}};
   target_ = co_await ask_browser(visit, "Target.createTarget", params, "targetId");
   if (visit.over()) co_return;
   params = {{"targetId", target_}, {"flatten", true}};

@@ -17,6 +17,9 @@ namespace prerenderd::chromium {
 // A browser context with one page, which takes visit after visit to one origin as one device. Its process
 // keeps the site's scripts and their compiled code, and that is most of what a render costs.
 //
+// A tab draws no frames until a page of its origin turns out to need one, for an observer or an animation.
+// That page starts again in a tab that draws, as do the origin's later pages in the same browser.
+//
 //   open -> begin -> end -> wipe -> begin -> ... -> close
 //
 // Nothing else may pass from one visit to the next. wipe() first leaves the page, since its last handlers

@@ -28,6 +28,7 @@ struct Visit {
   std::vector<std::string> origins = settings.probed_origins();
   Clock::time_point began = Clock::now();
   Itinerary itinerary{settings.site, request.url};
+  bool with_frames = false;  // its tab draws frames, or that of the next try must
   std::string main_frame;
   std::set<std::string> subframes;
   std::map<std::string, std::string>

@@ -62,6 +62,23 @@ TEST_CASE("the clock runs ahead through every way to wait", "[render]") {
   CHECK_THAT(captured(rig.render("/animate")).html, has("opacity: 1"));
 }
 
+TEST_CASE("many pages get their frames at once, beside pages that need none", "[render]") {
+  Rig rig;
+  rig.app("/",
+          kContent +
+              "out.style.animation = 'fade 1s'; out.onanimationend = () =>"
+              "new IntersectionObserver(show).observe(out)",
+          "<style>@keyframes fade { from { opacity: 0 } }</style>");
+  rig.app("/plain", kContent + "show()");
+  for (int round = 0; round < 3; ++round) {
+    for (const auto& [path, render] : rig.render_all({"/?1", "/?2", "/?3", "/?4", "/?5", "/?6", "/plain"}))
+      CHECK_THAT(captured(render).html, has("Blue kettle"));
+  }
+  // Only the first round can have begun in tabs that draw nothing.
+  CHECK(rig.origin.requests("/?").size() <= 4 * 6UL);
+  CHECK(rig.metrics.browser_restarts("crashed").Value() == 0);
+}
+
 TEST_CASE("skipped time costs no real time", "[render]") {
   Rig rig;
   // The origin sees real time, whatever the page's clock says.

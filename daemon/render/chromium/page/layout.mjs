@@ -2,8 +2,8 @@ import { follow, followNew } from './hooks.mjs';
 /** @import { realTime } from './hooks.mjs' */
 
 /**
- * All that depends on layout: observers, animations and lazy content. The browser makes a real frame only
- * when the daemon asks for one, so this says when one is needed.
+ * All that depends on layout: observers, animations and lazy content. A tab may draw no frames at all,
+ * so this says when a real one is needed.
  *
  * Lazy content comes in stages. At first the page sees only what is in the viewport. Then observers are told
  * of everything near, and the page is scrolled to its end if it listens for that. Last, it is scrolled back.
