@@ -11,7 +11,6 @@ namespace {
 // A crawler may be waiting for the result that is held up.
 constexpr Duration kPatience = 5s;
 constexpr std::size_t kMaxOpen = 4;
-constexpr int kMaxPerShape = 8;
 constexpr std::size_t kMaxRemembered = 10'000;
 // An app whose routes each have their own scripts looks like many deploys.
 constexpr Duration kBetweenLessons = 1min;
@@ -49,29 +48,20 @@ std::shared_ptr<const NotFoundPage> Trials::not_found_page(const std::string& ur
 
 Task<> Trials::hold_for(const std::string& url, const Capture& captured, const Inputs& inputs) {
   if (captured.status != 200 || node_.loop.stopping()) co_return;
-  if (std::ranges::any_of(inputs.mutations,
-                          [&](const std::string& alias) { return !findings_->mutations.contains(alias); }) &&
-      findings_->mutations.size() < kMaxRemembered) {
-    Findings more = *findings_;
-    more.mutations.insert(inputs.mutations.begin(), inputs.mutations.end());
-    findings_ = std::make_shared<Findings>(std::move(more));
-  }
+  book_.note_mutations(inputs.mutations);
 
   const std::string origin(origin_of(url));
   App& app = apps_[origin];
   if (const auto deploy = deploy_of(inputs);
       deploy && !app.deploys.contains(*deploy) && !app.learning && Clock::now() >= app.not_before) {
     app.learning = true;
+    if (!app.deploys.empty()) book_.note_deploy();
     tasks_.spawn("not-found page", learn_app(origin, *deploy));
   }
   const auto advance = [&] {
     bool done = !app.learning;
     for (const Question& question : inputs.questions) {
-      if (findings_->answers.contains(question.key)) continue;
-      if (const auto [tried, most] = by_shape_[question.shape]; tried >= kMaxPerShape) {
-        note(question, most);
-        continue;
-      }
+      if (book_.settles(question)) continue;
       done = false;
       if (open_.size() < kMaxOpen && !node_.loop.stopping() && open_.insert(question.key).second)
         tasks_.spawn("trial", answer(url, captured, question));
@@ -135,10 +125,7 @@ Task<> Trials::answer(std::string url, Capture captured, Question question) {
   } catch (const std::runtime_error& error) {
     spdlog::debug("a trial failed: {}", error.what());
   }
-  auto& [tried, most] = by_shape_[question.shape];
-  // One page that cannot use the GET speaks for those that are not tried.
-  if (tried++ == 0 || most == Need::needless || finding == Need::needed) most = finding;
-  note(question, finding);
+  book_.note(question, finding, wall_now());
   open_.erase(question.key);
   progress_.notify();
 }
@@ -166,15 +153,6 @@ Task<bool> Trials::works_as_get(Input get) {
     if (unlike.empty()) co_return true;
   }
   co_return false;
-}
-
-void Trials::note(const Question& question, Need finding) {
-  Findings more = *findings_;
-  if (more.answers.size() >= kMaxRemembered) more.answers.clear();
-  more.answers[question.key] = finding;
-  more.answers[static_cast<std::int64_t>(question.shape)] = by_shape_[question.shape].second;
-  if (by_shape_.size() >= kMaxRemembered) by_shape_.clear();
-  findings_ = std::make_shared<Findings>(std::move(more));
 }
 
 }  // namespace prerenderd

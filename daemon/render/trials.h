@@ -2,6 +2,7 @@
 
 #include "daemon/probe/prober.h"
 #include "daemon/render/renderer.h"
+#include "scheduler/source/trial_book.h"
 #include "scheduler/target/snapshot.h"
 
 namespace prerenderd {
@@ -14,7 +15,7 @@ class Trials {
   Trials(Node& node, Prober& prober, Renderer& renderer)
       : node_(node), prober_(prober), renderer_(renderer), tasks_(node.loop) {}
 
-  std::shared_ptr<const Findings> findings() const { return findings_; }
+  std::shared_ptr<const Findings> findings() { return book_.findings(wall_now()); }
   std::shared_ptr<const NotFoundPage> not_found_page(const std::string& url) const;
 
   // Starts the trials that a render calls for, and waits a few seconds for them. `captured` is its first
@@ -35,13 +36,11 @@ class Trials {
   Task<> learn_app(std::string origin, std::int64_t deploy);
   Task<> answer(std::string url, Capture captured, Question question);
   Task<bool> works_as_get(Input get);
-  void note(const Question& question, Need finding);
 
   Node& node_;
   Prober& prober_;
   Renderer& renderer_;
-  std::shared_ptr<const Findings> findings_ = std::make_shared<Findings>();
-  std::map<ShapeId, std::pair<int, Need>> by_shape_;  // how many were tried, and the most that one needed
+  TrialBook book_;
   std::set<std::int64_t> open_;
   std::map<std::string, App> apps_;  // by origin
   Signal progress_;

@@ -28,6 +28,21 @@ void append_field(std::string& out, const Fields::value_type& field) {
   out += fmt::format("{}:{}{}:{}", field.first.size(), field.first, field.second.size(), field.second);
 }
 
+// Such a short name is also a language's, or that of a person's history.
+bool is_report(std::string_view field, std::string_view value) {
+  return reports_on_request(field) && (field.size() > 3 || !value.starts_with('"'));
+}
+
+// Whether a value is an address with a credential among its parameters.
+bool has_secret_parameter(std::string_view value) {
+  static const Pattern kParameter(R"([?&][\w.%-]+=)");
+  while (const auto found = kParameter.find(value)) {
+    if (names_credential(found->substr(1, found->size() - 2))) return true;
+    value.remove_prefix(found->data() + found->size() - value.data());
+  }
+  return false;
+}
+
 }  // namespace
 
 bool reports_on_request(std::string_view field) {
@@ -97,7 +112,7 @@ Fields decode_fields(std::string_view text) {
 }
 
 Fields without_request_reports(Fields fields) {
-  std::erase_if(fields, [](const auto& field) { return reports_on_request(field.first); });
+  std::erase_if(fields, [](const auto& field) { return is_report(field.first, field.second); });
   return fields;
 }
 
@@ -117,7 +132,9 @@ std::vector<FieldChange> differences(const Fields& before, const Fields& after) 
     if (!before.contains(name) && name != kTotalField && !name.ends_with(kAnyOrder))
       changes.push_back({name, "", to});
   }
-  std::erase_if(changes, [](const FieldChange& change) { return reports_on_request(change.field); });
+  std::erase_if(changes, [](const FieldChange& change) {
+    return is_report(change.field, change.from) && is_report(change.field, change.to);
+  });
   return changes;
 }
 
@@ -126,18 +143,26 @@ std::vector<FieldChange> presentable(std::vector<FieldChange> changes) {
   if (!std::ranges::all_of(changes, repeats)) std::erase_if(changes, repeats);
   for (FieldChange& change : changes) {
     const std::string_view name = std::string_view(change.field).substr(change.field.rfind('/') + 1);
-    if (names_credential(name) || shows_credential(change.from + change.to))
+    const std::string values = change.from + " " + change.to;
+    if (names_credential(name) || shows_credential(values) || has_secret_parameter(values))
       change.from = change.to = "(hidden)";
   }
   return changes;
 }
 
 Fullness fullness_of(const Fields& fields) {
+  // What GraphQL and Sanity put beside the data is there when the data is not.
+  static const Pattern kBeside("^/(errors|extensions|syncTags)/");
+  // Search services answer with a list of results, one for each query, however few hits it had.
+  static const Pattern kHits(R"(^/(results|responses)/\*/hits(/|$))");
+  constexpr std::array<std::string_view, 5> kNothing{"", "null", "[]", "{}", R"("")"};
+  const bool searches =
+      std::ranges::any_of(fields, [](const auto& field) { return kHits.matches(field.first); });
   Fullness fullness = Fullness::empty;
   for (const auto& [name, value] : fields) {
-    if (name.find("/*") != std::string::npos) return Fullness::lists;
-    constexpr std::array<std::string_view, 5> kNothing{"", "null", "[]", "{}", R"("")"};
-    if (name == kStatusField || name == kTotalField) continue;
+    if (name == kStatusField || name == kTotalField || kBeside.matches(name) || is_report(name, value))
+      continue;
+    if (name.find(searches ? "/hits/*" : "/*") != std::string::npos) return Fullness::lists;
     if (std::ranges::find(kNothing, value) == kNothing.end()) fullness = Fullness::values;
   }
   return fullness;

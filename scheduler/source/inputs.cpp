@@ -1,12 +1,10 @@
 #include "scheduler/source/inputs.h"
 
-#include <nlohmann/json.hpp>
-
 #include "scheduler/base/headers.h"
 #include "scheduler/render/traffic.h"
-#include "scheduler/source/json_values.h"
 #include "scheduler/source/learned_source.h"
 #include "scheduler/source/rule_source.h"
+#include "scheduler/source/tokens.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
@@ -15,8 +13,6 @@ namespace {
 using Safety = Replay::Safety;
 
 constexpr std::size_t kMaxGaps = 8;
-// A shorter value may stand in an answer by chance.
-constexpr std::size_t kLeastTokenBytes = 8;
 
 // One request, taken apart once.
 struct Sent {
@@ -32,39 +28,11 @@ std::string failure_of(const Sent& sent, const Answer& answer) {
   return fmt::format("{} answered {}{}", url, answer.status, answer.ok() ? " with no data" : "");
 }
 
-// The secret parts of credentials, such as what follows "Bearer " or a cookie's name.
-void add_tokens(const Credentials& credentials, std::set<std::string>& tokens) {
-  static const Pattern kToken(R"([\w.~+/-]{8,}=*(;|$))");
-  std::vector<std::string> values = credentials.parameters;
-  for (const auto& header : credentials.headers) values.push_back(header.second);
-  for (const std::string& value : values) {
-    const std::string plain = percent_decode(value);
-    for (std::string_view rest = plain; const auto token = kToken.find(rest);
-         rest.remove_prefix(token->data() + token->size() - rest.data())) {
-      tokens.emplace(token->substr(0, std::max(kLeastTokenBytes, token->find_last_not_of("=;") + 1)));
-    }
-  }
-}
-
-// Whether the answer gives a credential that the page then sent, and nothing else to show.
-bool only_supplies(const SeenRequest& seen, const std::set<std::string>& tokens) {
-  static const Pattern kAboutToken(
-      "(?i)token|jwt|key|expir|type|scope|ttl|issued|created|session|user|guest|anonym|^(id|ok|status|"
-      "success)$");
-  if (seen.document || seen.script) return false;
-  const bool supplies = std::ranges::any_of(tokens, [&](const std::string& token) {
-    return seen.response_body.find(token) != std::string::npos ||
-           header_value(seen.response_headers, "set-cookie").find(token) != std::string::npos;
-  });
-  if (!supplies) return false;
-  const auto answer = parse_json(seen.response_body);
-  if (!answer || !answer->is_structured()) return seen.response_body.find(' ') == std::string::npos;
-  const nlohmann::json* members = &*answer;
-  while (members->size() == 1 && members->front().is_object()) members = &members->front();
-  for (const auto& member : members->items()) {
-    if (!kAboutToken.matches(member.key())) return false;
-  }
-  return true;
+// An anonymous render is always refused when it asks who is signed in, as every new visitor is.
+bool asks_who_is_signed_in(const SeenRequest& seen) {
+  static const Pattern kPath(
+      R"((?i)^[^?]*/(me|whoami|userinfo|current[-_]?user|refresh([-_]?(token|session))?)/?(\?|$))");
+  return kPath.matches(seen.url);
 }
 
 class Sorter {
@@ -73,7 +41,7 @@ class Sorter {
       : url_(url), render_(render), rules_(rules), now_(now), rule_(rule_for(rules.rules, url)) {}
 
   Inputs sort() && {
-    std::vector<Sent> answered = take_apart(render_.seen);
+    const std::vector<Sent> answered = take_apart(render_.seen);
     const std::vector<Sent> failed = take_apart(render_.failed);
     if (auto source = rule_source(rules_.rules, url_)) add_rule(std::move(*source));
     if (rules_.learn) {
@@ -93,15 +61,17 @@ class Sorter {
   std::vector<Sent> take_apart(const std::vector<SeenRequest>& requests) {
     std::vector<Sent> all;
     for (const SeenRequest& seen : requests) {
-      auto replay = is_beacon(seen) || asks_for_query_text(answer_of(seen)) ? std::nullopt
-                                                                            : replay_of(seen, rules_.reads);
-      if (!replay) continue;
+      auto replay = asks_for_query_text(answer_of(seen)) ? std::nullopt : replay_of(seen, rules_.reads);
+      if (!replay || is_beacon(seen, replay->safety == Safety::reads)) continue;
       if (replay->credentials) add_tokens(*replay->credentials, tokens_);
       if (replay->mutation)
         inputs_.mutations.insert(inputs_.mutations.end(), replay->aliases.begin(), replay->aliases.end());
       SourceIdentity source = identity_of(*replay, seen.document, now_);
       all.push_back({seen, std::move(*replay), std::move(source)});
     }
+    std::vector<SourceIdentity*> sources;
+    for (Sent& sent : all) sources.push_back(&sent.source);
+    tell_keys_apart(sources, render_.seen);
     return all;
   }
 
@@ -197,7 +167,10 @@ class Sorter {
     const bool repeatable = sent.replay.safety == Safety::reads && reach != Reach::none;
     // The site's own requests are cheap to probe. Any other must first be seen to matter.
     if (repeatable && reach != Reach::metered) return add_source({sent.source, std::move(reading)});
-    if (!repeatable && answer.denied()) return add_failure(sent, answer);
+    if (!repeatable && answer.denied()) {
+      if (!asks_who_is_signed_in(sent.seen)) add_failure(sent, answer);
+      return;
+    }
 
     Question question{.shape = shape_id(sent.source)};
     std::string names = *sent.source.shape;

@@ -70,7 +70,12 @@ std::string shape_of(const Replay& replay, const std::vector<std::string>& param
   std::set<std::string> names;
   for (const std::string& parameter : parameters) names.insert(parameter.substr(0, parameter.find('=')));
   if (!names.empty()) shape += fmt::format("?{}", fmt::join(names, "&"));
-  if (!replay.operation.empty()) shape += " " + replay.operation;
+  if (!replay.operation.empty()) {
+    shape += " " + replay.operation;
+  } else if (replay.safety == Replay::Safety::unknown) {
+    // A trial without a write must leave the page its read of the same address.
+    shape += " " + replay.request.method;
+  }
   return shortened(shape, kMaxShapeBytes);
 }
 
@@ -84,6 +89,13 @@ SourceId id_of(const SourceRequest& request, const std::vector<std::string>& par
     if (name != "referer" && name != "origin") parts["header " + name] = value;
   }
   return SourceId{fingerprint(parts)};
+}
+
+// A parameter such as `key=footer` or `token=ETH` is named like a credential, and so is never shown, but it
+// says what is asked. What a machine made up is long, or mixes letters and digits.
+bool chooses_content(const std::string& parameter) {
+  static const Pattern kChoice(R"((?i)^[^=]*(page|next|continuation)[-_]?token=|=(\D{1,32}|\d{1,7})$)");
+  return kChoice.matches(percent_decode(parameter));
 }
 
 // Leaves out each word that has a digit or is very long, as timings, ids and tokens are.
@@ -114,12 +126,19 @@ bool is_shell(const Fields& fields, std::string_view html) {
 }  // namespace
 
 SourceIdentity identity_of(const Replay& replay, bool document, WallTime now) {
-  const auto parameters = telling_parameters(replay, document, now);
-  return {.id = id_of(replay.request, parameters),
-          .kind = document ? SourceKind::document : SourceKind::learned,
-          .request = replay.request,
-          .shape = shape_of(replay, parameters),
-          .credentials = replay.credentials};
+  auto parameters = telling_parameters(replay, document, now);
+  SourceIdentity identity{.kind = document ? SourceKind::document : SourceKind::learned,
+                          .request = replay.request,
+                          .shape = shape_of(replay, parameters),
+                          .credentials = replay.credentials};
+  const std::size_t open = parameters.size();
+  if (replay.credentials)
+    std::ranges::copy_if(replay.credentials->parameters, std::back_inserter(parameters), chooses_content);
+  identity.id = id_of(replay.request, parameters);
+  // No other source may replace such a parameter with its own.
+  if (parameters.size() > open)
+    identity.credentials->id = CredentialsId{static_cast<std::int64_t>(identity.id)};
+  return identity;
 }
 
 SourceIdentity document_identity(const Replay& replay, const Reading& reading, std::string_view html,
@@ -181,14 +200,15 @@ bool asks_for_query_text(const Answer& answer) {
   return answer.body.size() < 4096 && kUnknown.matches(answer.body);
 }
 
-bool is_beacon(const SeenRequest& seen) {
+bool is_beacon(const SeenRequest& seen, bool reads) {
   static const Pattern kCollector(
       R"((?i)^[^?]*/(beacon|collect|track|analytics|telemetry|rum|pixel|ping|log)(\.\w+)?/?(\?|$))");
   if (seen.document) return false;
   const bool ok = Answer{seen.status}.ok();
   if (seen.method == "OPTIONS") return true;
-  // A GET that is empty now may have content later.
-  if (ok && seen.response_body.empty() && seen.method != "GET" && seen.method != "HEAD") return true;
+  // A read that is empty now may have content later.
+  if (ok && seen.response_body.empty() && !reads && seen.method != "GET" && seen.method != "HEAD")
+    return true;
   return kCollector.matches(seen.url) && (!ok || seen.response_body.size() <= kMaxReceiptBytes);
 }
 

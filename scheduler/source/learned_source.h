@@ -36,7 +36,8 @@ Reading with_validators(Reading reading, const Headers& response_headers);
 // Whether a GraphQL server asks for the text of a query that it was given by its hash.
 bool asks_for_query_text(const Answer& answer);
 
-// True if the request only reports to the server, so that the page gets no data from it.
-bool is_beacon(const SeenRequest& seen);
+// True if the request only reports to the server, so that the page gets no data from it. `reads` says that it
+// is known not to write.
+bool is_beacon(const SeenRequest& seen, bool reads = false);
 
 }  // namespace prerenderd

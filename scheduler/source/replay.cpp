@@ -1,7 +1,6 @@
 #include "scheduler/source/replay.h"
 
 #include <fmt/ranges.h>
-
 #include <nlohmann/json.hpp>
 
 #include "scheduler/base/ascii.h"
@@ -32,6 +31,15 @@ bool is_mutation(std::string_view text) {
   return kWrites.matches(text);
 }
 
+// Apollo and PostgREST let no GET write, but other servers do, so such a name is not tried as a GET.
+bool sounds_like_write(std::string_view operation) {
+  static const Pattern kWrites(
+      "(?i:mutation)|^(?i:add|create|update|delete|remove|set|save|send|submit|track|log|record|register|"
+      "mark|"
+      "increment|insert|upsert|start|sign|login|logout)([A-Z_-]|$)");
+  return kWrites.matches(operation);
+}
+
 bool holds_credential(const json& value) {
   if (!value.is_structured()) return false;
   for (const auto& item : value.items()) {
@@ -53,7 +61,8 @@ class Parts {
     read_url(*url);
     if (seen_.method == "GET" || seen_.method == "HEAD") replay_.safety = Safety::reads;
     if (seen_.method == "POST") read_post(*url, reads);
-    if (!replay_.parameters.empty()) replay_.request.url += fmt::format("?{}", fmt::join(replay_.parameters, "&"));
+    if (!replay_.parameters.empty())
+      replay_.request.url += fmt::format("?{}", fmt::join(replay_.parameters, "&"));
     if (unsafe_ || replay_.request.url.size() > kMaxReplayUrlBytes) replay_.safety = Safety::unknown;
     std::ranges::sort(replay_.request.headers);
     name_credentials();
@@ -65,13 +74,15 @@ class Parts {
     static const Pattern kFromBrowser(
         "^(:.*|sec-.*|if-.*|host|connection|content-length|user-agent|accept-encoding|cache-control|pragma|"
         "priority|dnt|upgrade-insecure-requests|x-prerender)$");
-    static const Pattern kPerRequest("trace|baggage|newrelic|datadog|(request|correlation)-?id|nonce|timestamp");
+    static const Pattern kPerRequest(
+        "trace|baggage|newrelic|datadog|(request|correlation)-?id|nonce|timestamp");
     static const Pattern kLikeKey(R"(^[\w.+/=-]{20,}$)");
     if (name.starts_with("x-http-method") || name.starts_with("x-method")) unsafe_ = true;
     if (kFromBrowser.matches(name)) return;
     if (value.size() > kMaxHeaderBytes || valid_text(value) != value) unsafe_ = true;
     if (name == "cookie") return read_cookies(value);
-    const bool key = name != "content-type" && kLikeKey.matches(value) && std::ranges::any_of(value, ascii::is_digit);
+    const bool key = name != "content-type" && name != "accept" && kLikeKey.matches(value) &&
+                     std::ranges::any_of(value, ascii::is_digit);
     const bool secret = key || names_credential(name) || kPerRequest.matches(name);
     (secret ? credentials_.headers : replay_.request.headers).emplace_back(name, value);
   }
@@ -85,8 +96,10 @@ class Parts {
       const bool choice = kChoice.matches(cookie) && !names_credential(cookie.substr(0, cookie.find('=')));
       sides.at(choice ? 0 : 1).push_back(cookie);
     }
-    if (!sides[0].empty()) replay_.request.headers.emplace_back("cookie", fmt::to_string(fmt::join(sides[0], "; ")));
-    if (!sides[1].empty()) credentials_.headers.emplace_back("cookie", fmt::to_string(fmt::join(sides[1], "; ")));
+    if (!sides[0].empty())
+      replay_.request.headers.emplace_back("cookie", fmt::to_string(fmt::join(sides[0], "; ")));
+    if (!sides[1].empty())
+      credentials_.headers.emplace_back("cookie", fmt::to_string(fmt::join(sides[1], "; ")));
   }
 
   void read_url(std::string_view url) {
@@ -129,6 +142,7 @@ class Parts {
     static const Pattern kSearch(
         R"(/1/indexes/([^/]+/(query|browse|facets/[^/]+/query)|(\*|%2A)/(queries|objects|recommendations))$|)"
         R"(/_(m?search|count|mget)(/template)?$|/indexes/[^/]+/(facet-)?search$|/multi[-_]search$)");
+    static const Pattern kFunction("/rpc/[^/]+$");
     const std::string& body = seen_.request_body;
     if (body.size() > kMaxReplayBodyBytes || valid_text(body) != body) return;
     const auto calls = parse_json(body);
@@ -143,7 +157,7 @@ class Parts {
       replay_.safety = Safety::reads;
     } else if (calls && calls->is_object()) {
       if (!replay_.aliases.empty()) return read_persisted(*calls);
-      if (path_of(url).find("/rpc/") != npos) read_rpc(*calls);
+      if (kFunction.matches(path_of(url))) read_rpc(last_segment_of(url), *calls);
     }
   }
 
@@ -170,7 +184,8 @@ class Parts {
                                 call.count("extensions");
       queries = queries && name && known == call.size();
       if (name || writes || !hash.empty())
-        append_value(operations, name.value_or(replay_.aliases.empty() ? "mutation" : replay_.aliases.back()));
+        append_value(operations,
+                     name.value_or(replay_.aliases.empty() ? "mutation" : replay_.aliases.back()));
     }
     if (!operations.empty()) replay_.operation = operations;
     if (!queries) return replay_.mutation;
@@ -180,16 +195,14 @@ class Parts {
     return true;
   }
 
-  // Apollo lets no GET write, but other servers do, so a name that sounds like a write is not tried either.
   void read_persisted(const json& call) {
-    static const Pattern kWrites(
-        "(?i:mutation)|^(?i:add|create|update|delete|remove|set|save|send|submit|track|log|record|register|mark|"
-        "increment|insert|upsert|start|sign|login|logout)([A-Z_]|$)");
-    if (call.contains("query") || kWrites.matches(replay_.operation)) return;
+    if (call.contains("query") || sounds_like_write(replay_.operation)) return;
     ask_by_get(call, [](const json& value) { return value.dump(); });
   }
 
-  void read_rpc(const json& arguments) {
+  void read_rpc(std::string_view function, const json& arguments) {
+    replay_.operation = function;
+    if (sounds_like_write(function)) return;
     for (auto& header : replay_.request.headers) {
       if (header.first == "content-profile") header.first = "accept-profile";
     }
@@ -215,8 +228,19 @@ class Parts {
     std::ranges::sort(credentials_.headers);
     // A signature is good for one address alone.
     std::string names(signed_ ? replay_.request.url : origin_of(replay_.request.url));
-    for (const auto& header : credentials_.headers) names += "\n" + header.first;
-    for (const std::string& parameter : credentials_.parameters) names += "\n?" + parameter.substr(0, parameter.find('='));
+    // Services that many customers share give each of them a key.
+    static const Pattern kCustomer("/(spaces|projects|apps|tenants)/[^/]+");
+    names += kCustomer.find(path_of(replay_.request.url)).value_or("");
+    for (const auto& [name, value] : credentials_.headers) {
+      names += "\n" + name;
+      if (name != "cookie") continue;
+      std::set<std::string_view> cookies;
+      for (const std::string_view cookie : split(value, ';'))
+        cookies.insert(ascii::trim(cookie.substr(0, cookie.find('='))));
+      names += fmt::format(" {}", fmt::join(cookies, " "));
+    }
+    for (const std::string& parameter : credentials_.parameters)
+      names += "\n?" + parameter.substr(0, parameter.find('='));
     credentials_.id = CredentialsId{stable_hash(names)};
     replay_.credentials = std::move(credentials_);
   }

@@ -21,7 +21,7 @@ struct Replay {
   SourceRequest request;
   std::optional<Credentials> credentials;
   std::vector<std::string> parameters;  // those of request.url, each as "name=value"
-  std::string operation;                // GraphQL only
+  std::string operation;                // of GraphQL, or a PostgREST function
   std::vector<std::string> aliases;     // the hash and name by which a GraphQL call can be made with no text
   bool mutation = false;
 };

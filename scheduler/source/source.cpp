@@ -110,9 +110,12 @@ void probe_again(Source& source, WallTime at) {
 void fail(Probed& probed, const Probe& probe, WallTime now) {
   Source& source = probed.source;
   source.failures = std::min(source.failures + 1, 1000);
-  source.failure =
-      probe.result == Probe::Result::read ? "status " + probe.reading.fields.begin()->second : probe.failure;
-  probed.renew = probe.result != Probe::Result::failed && source.failures < kFailuresUntilUnhealthy;
+  const std::string before = std::exchange(
+      source.failure,
+      probe.result == Probe::Result::read ? "status " + probe.reading.fields.begin()->second : probe.failure);
+  // Credentials also lapse during an outage, which has used up the failures by then.
+  probed.renew = probe.result != Probe::Result::failed &&
+                 (source.failures < kFailuresUntilUnhealthy || source.failure != before);
   if (probed.renew) probe_again(source, now + kRenewalTime);
 }
 

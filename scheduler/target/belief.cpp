@@ -39,7 +39,8 @@ bool is_replaced(const Look& before, const Look& after) {
   // A page's frame can outweigh its content, so the headlines count by themselves.
   const bool retitled = before.title != after.title;
   if (retitled && before.heading != 0 && before.heading != after.heading) return true;
-  return (retitled || before.words.size() >= kWordsWorthGuarding) && resemblance(before, after) < kNothingAlike;
+  return (retitled || before.words.size() >= kWordsWorthGuarding) &&
+         resemblance(before, after) < kNothingAlike;
 }
 
 // How the witnesses have fared since they were asked.
@@ -62,8 +63,9 @@ Testimony hear(const Suspicion& suspicion, const Evidence& evidence, WallTime no
     ++testimony.asked;
     const auto& theirs = witness.suspicion;
     // What an incident that has ended left behind says nothing about now.
-    const bool held = theirs && (!theirs->incident || std::ranges::find(evidence.incidents, *theirs->incident,
-                                                                        &Incident::id) != evidence.incidents.end());
+    const bool held =
+        theirs && (!theirs->incident || std::ranges::find(evidence.incidents, *theirs->incident,
+                                                          &Incident::id) != evidence.incidents.end());
     if (held && alike(own, theirs->worsening)) {
       testimony.alike.push_back(witness.id);
     } else if (held) {
@@ -84,18 +86,35 @@ Testimony hear(const Suspicion& suspicion, const Evidence& evidence, WallTime no
 
 bool is_accepted(const Suspect& suspect, const Evidence& evidence) {
   return std::ranges::any_of(evidence.acceptances, [&](const Acceptance& one) {
-    return one.site == suspect.site && suspect.rendered_from < one.at && suspect.url.starts_with(one.prefix) &&
-           one.route.value_or(suspect.route) == suspect.route && alike(one.worsening, suspect.worsening);
+    return one.site == suspect.site && suspect.rendered_from < one.at &&
+           suspect.url.starts_with(one.prefix) && one.route.value_or(suspect.route) == suspect.route &&
+           alike(one.worsening, suspect.worsening);
   });
 }
 
-Ruling join(Suspicion suspicion, const Suspect& suspect, const Incident& incident, Duration hold, WallTime now) {
+// Whether a result is one more of those that the page is held for. A new trouble puts the question anew, but
+// a page with new text each time, or whose requests fail in turn, would never hear the answer. Its clock runs
+// on, and from its third result the witnesses count.
+Suspicion continued(const Suspect& suspect, Duration hold, WallTime now) {
+  const Suspicion fresh{.since = now, .until = now + hold, .asked_at = now};
+  if (!suspect.before) return fresh;
+  Suspicion before = *suspect.before;
+  if (alike(before.worsening, suspect.worsening)) return before;
+  const Kind kind = suspect.worsening.kind;
+  if (before.worsening.kind != kind || (kind < Kind::replaced && kind != Kind::failed_request)) return fresh;
+  if (before.asked_at == before.since) before.asked_at = now, before.cleared = false;
+  return before;
+}
+
+Ruling join(Suspicion suspicion, const Suspect& suspect, const Incident& incident, Duration hold,
+            WallTime now) {
   suspicion.incident = incident.id;
   suspicion.until = std::min(suspicion.until, incident.since + hold);
   const bool sentinel = std::ranges::find(incident.sentinels, suspect.id) != incident.sentinels.end();
-  return {.held = suspicion,
-          .look_again = sentinel ? std::min(suspicion.until, now + sentinel_gap(incident, now)) : suspicion.until,
-          .parked = !sentinel};
+  return {
+      .held = suspicion,
+      .look_again = sentinel ? std::min(suspicion.until, now + sentinel_gap(incident, now)) : suspicion.until,
+      .parked = !sentinel};
 }
 
 Ruling ask_witnesses(Suspicion suspicion, const Suspect& suspect, const Evidence& evidence, Duration hold,
@@ -104,7 +123,8 @@ Ruling ask_witnesses(Suspicion suspicion, const Suspect& suspect, const Evidence
   if (testimony.alike.size() >= testimony.quorum()) {
     testimony.alike.push_back(suspect.id);
     const IncidentId id{stable_hash(fmt::format("{} {}", suspect.url, now.time_since_epoch().count()))};
-    const Incident incident{id, suspect.site, suspicion.worsening, suspicion.since, std::move(testimony.alike)};
+    const Incident incident{id, suspect.site, suspicion.worsening, suspicion.since,
+                            std::move(testimony.alike)};
     Ruling ruling = join(std::move(suspicion), suspect, incident, hold, now);
     ruling.began = incident;
     return ruling;
@@ -133,12 +153,12 @@ Ruling ask_witnesses(Suspicion suspicion, const Suspect& suspect, const Evidence
 bool alike(const Worsening& one, const Worsening& other) {
   if (one.kind == other.kind && one.kind != Kind::replaced && one.detail == other.detail) return true;
   // The same new page is thin beside one old page, and just different beside another.
-  return !one.look.words.empty() && one.look.title == other.look.title && one.look.heading == other.look.heading &&
-         resemblance(one.look, other.look) >= kNearlySame;
+  return !one.look.words.empty() && one.look.title == other.look.title &&
+         one.look.heading == other.look.heading && resemblance(one.look, other.look) >= kNearlySame;
 }
 
-std::optional<Worsening> worsening(std::string_view url, const SnapshotFacts& before, const SnapshotFacts& after,
-                                   std::string_view location) {
+std::optional<Worsening> worsening(std::string_view url, const SnapshotFacts& before,
+                                   const SnapshotFacts& after, std::string_view location) {
   if (before.status >= 300) return std::nullopt;
   if (after.status >= 300) {
     // A lasting redirect that keeps the page's own name leads to an address of its own.
@@ -150,14 +170,18 @@ std::optional<Worsening> worsening(std::string_view url, const SnapshotFacts& be
     }
     return left_200(after.status, location);
   }
-  const auto as = [&](Kind kind, std::string reason) { return Worsening{kind, 0, after.look, std::move(reason)}; };
+  const auto as = [&](Kind kind, std::string reason) {
+    return Worsening{kind, 0, after.look, std::move(reason)};
+  };
   if ((after.marks & ~before.marks & mark::kNoindex) != 0) return as(Kind::noindex, "it gained noindex");
   if (before.text_bytes >= kTextWorthGuarding && after.text_bytes * 3 < before.text_bytes) {
-    return as(Kind::thin, fmt::format("its text shrank from {} to {} bytes", before.text_bytes, after.text_bytes));
+    return as(Kind::thin,
+              fmt::format("its text shrank from {} to {} bytes", before.text_bytes, after.text_bytes));
   }
   for (const auto& [bit, name] :
        {std::pair(mark::kTitle, "title"), {mark::kCanonical, "canonical link"}, {mark::kJsonLd, "JSON-LD"}}) {
-    if ((before.marks & ~after.marks & bit) != 0) return as(Kind::stripped, fmt::format("it lost its {}", name));
+    if ((before.marks & ~after.marks & bit) != 0)
+      return as(Kind::stripped, fmt::format("it lost its {}", name));
   }
   if (is_replaced(before.look, after.look)) return as(Kind::replaced, "its text was replaced");
   return std::nullopt;
@@ -181,11 +205,11 @@ Duration sentinel_gap(const Incident& incident, WallTime now) {
 
 Ruling rule_on(const Suspect& suspect, const Evidence& evidence, Duration hold, WallTime now) {
   if (is_accepted(suspect, evidence)) return {};
-  Suspicion suspicion{.since = now, .until = now + hold, .asked_at = now};
-  if (suspect.before && alike(suspect.before->worsening, suspect.worsening)) suspicion = *suspect.before;
+  Suspicion suspicion = continued(suspect, hold, now);
   suspicion.worsening = suspect.worsening;
   const Incident* incident = incident_for(suspect.site, suspect.worsening, evidence);
-  suspicion.until = std::min(suspicion.until, (incident != nullptr ? incident->since : suspicion.since) + hold);
+  suspicion.until =
+      std::min(suspicion.until, (incident != nullptr ? incident->since : suspicion.since) + hold);
   if (now >= suspicion.until) {
     if (incident == nullptr && !suspicion.incident) return {};
     return {.accepted = Acceptance{suspect.site, suspect.worsening, "", suspect.route, now}};

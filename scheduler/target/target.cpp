@@ -1,5 +1,6 @@
 #include "scheduler/target/target.h"
 
+#include "scheduler/base/pattern.h"
 #include "scheduler/render/status.h"
 #include "scheduler/render/traffic.h"
 
@@ -17,6 +18,7 @@ constexpr Duration kSoon = 1min;
 constexpr Duration kSecondLook = 1h;
 // Less than this is a blank page or a spinner's label.
 constexpr int kLeastText = 20;
+constexpr double kTextKept = 0.9;
 
 // An outage of the origin is no fault of the page, so its pages come back within minutes.
 Duration retry_delay(int attempts, RenderFailure::Kind kind, Duration routine) {
@@ -32,6 +34,13 @@ std::string_view location_of(const Snapshot& snapshot) {
 
 bool is_gone(const SnapshotFacts& facts) {
   return facts.status == 404 || facts.status == 410;
+}
+
+bool names_a_record(const Fields& fields) {
+  static const Pattern kName("(?i)/(name|title|headline)$");
+  return std::ranges::any_of(fields, [](const auto& field) {
+    return kName.matches(field.first) && field.second.starts_with('"') && field.second != R"("")";
+  });
 }
 
 template <class Range, class Value, class Pick>
@@ -70,8 +79,12 @@ class Judge {
   }
 
  private:
-  const SnapshotFacts* stored(Device device) const { return find_in(old_.snapshots, device, &SnapshotFacts::device); }
-  const Baseline* baseline(SourceId source) const { return find_in(old_.baselines, source, &Baseline::source); }
+  const SnapshotFacts* stored(Device device) const {
+    return find_in(old_.snapshots, device, &SnapshotFacts::device);
+  }
+  const Baseline* baseline(SourceId source) const {
+    return find_in(old_.baselines, source, &Baseline::source);
+  }
   const Gap* known_failure(ShapeId shape) const {
     return old_.snapshots.empty() ? nullptr : find_in(old_.snapshots[0].gaps, shape, &Gap::failed);
   }
@@ -94,16 +107,20 @@ class Judge {
       // A refusal is a value for a request that never worked, and a failure for one that did.
       const auto source = context_.sources.rows.find(input.source.id);
       if (input.source.kind < SourceKind::document && input.reading && is_denied(input.reading->fields) &&
-          source != context_.sources.rows.end() && source->second.last && !is_denied(source->second.last->fields)) {
-        failed_.push_back({shape_id(input.source), input.source,
-                           for_reason(input.source.request.url) + " answered " + input.reading->fields.begin()->second});
+          source != context_.sources.rows.end() && source->second.last &&
+          !is_denied(source->second.last->fields)) {
+        failed_.push_back(
+            {shape_id(input.source), input.source,
+             for_reason(input.source.request.url) + " answered " + input.reading->fields.begin()->second});
       } else {
         inputs_.push_back(&input);
       }
     }
-    const bool own_data_gone = result_.inputs.own_record_gone || std::ranges::any_of(result_.inputs.gone, [&](SourceId id) {
-      return baseline(id) != nullptr && (baseline(id)->fullness != Fullness::empty || std::ranges::any_of(old_.snapshots, is_gone));
-    });
+    const bool own_data_gone =
+        result_.inputs.own_record_gone || std::ranges::any_of(result_.inputs.gone, [&](SourceId id) {
+          return baseline(id) != nullptr &&
+                 (baseline(id)->fullness != Fullness::empty || std::ranges::any_of(old_.snapshots, is_gone));
+        });
     if (result_.data_gone.empty() || !own_data_gone) return;
     for (SnapshotFacts& facts : fresh_) {
       if (facts.status == 200) facts = as_not_found(std::move(facts));
@@ -117,7 +134,8 @@ class Judge {
         return RenderFailure{RenderFailure::Kind::rejected, result_.data_gone};
       // If no page of the site has ever let us in, it is the daemon that is refused.
       if (is_denial(facts.status) && old_.snapshots.empty() && context_.evidence.witnesses().empty())
-        return RenderFailure{RenderFailure::Kind::origin_down, fmt::format("the origin answered {}", facts.status)};
+        return RenderFailure{RenderFailure::Kind::origin_down,
+                             fmt::format("the origin answered {}", facts.status)};
     }
     return std::nullopt;
   }
@@ -127,16 +145,20 @@ class Judge {
       if (old_.snapshots.empty()) return std::nullopt;
       return Worsening{.kind = Kind::not_html, .reason = result_.failure->reason};
     }
-    if (old_.snapshots.empty()) {
-      Worsening first = as_first(fresh_[0], location_of(result_.snapshots[0]));
-      const bool held = is_denial(fresh_[0].status) || incident_for(was_.site, first, context_.evidence) != nullptr;
-      return held ? std::optional(std::move(first)) : std::nullopt;
-    }
+    // With no good snapshot to compare it with, only an incident tells against a result.
+    Worsening first = as_first(fresh_[0], location_of(result_.snapshots[0]));
+    const auto in_incident = [&] { return incident_for(was_.site, first, context_.evidence) != nullptr; };
+    if (old_.snapshots.empty())
+      return is_denial(fresh_[0].status) || in_incident() ? std::optional(std::move(first)) : std::nullopt;
     if (!differs(&SnapshotFacts::content_hash)) return std::nullopt;
+    if (old_.snapshots[0].status >= 300 && in_incident()) return first;
     // A request that failed for the stored snapshot too did not cause the difference.
     for (const FailedRequest& failed : failed_) {
       if (!relied_on(failed) && known_failure(failed.shape) != nullptr) continue;
-      return Worsening{Kind::failed_request, static_cast<std::int64_t>(failed.shape), {}, "it changed after " + failed.what};
+      return Worsening{Kind::failed_request,
+                       static_cast<std::int64_t>(failed.shape),
+                       {},
+                       "it changed after " + failed.what};
     }
     std::optional<Worsening> worse;
     for (std::size_t i = 0; i < fresh_.size() && !worse; ++i) {
@@ -148,9 +170,15 @@ class Judge {
     if ((worse && worse->kind != Kind::replaced) || fresh_[0].status >= 300) return worse;
     for (const Input* input : inputs_) {
       const Baseline* before = baseline(input->source.id);
-      if (before == nullptr || !input->reading || input->source.kind >= SourceKind::document || fullness_of(input->reading->fields) >= before->fullness)
+      if (before == nullptr || !input->reading || input->source.kind >= SourceKind::document ||
+          fullness_of(input->reading->fields) >= before->fullness)
         continue;
-      return Worsening{Kind::emptied, 0, fresh_[0].look, for_reason(input->source.request.url) + " came back empty"};
+      // A record that has lost a list of its own, as when its offers end, leaves its page nearly as it was.
+      if (names_a_record(input->reading->fields) &&
+          fresh_[0].text_bytes >= kTextKept * old_.snapshots[0].text_bytes)
+        continue;
+      return Worsening{Kind::emptied, 0, fresh_[0].look,
+                       for_reason(input->source.request.url) + " came back empty"};
     }
     return worse;
   }
@@ -172,18 +200,21 @@ class Judge {
     schedule(now_ + std::max(delay, result_.retry_after.value_or(0ms)), priority);
     target_.failure = failure.reason;
     target_.failed_at = now_;
-    if (!was_.rendered_at || was_.generation > was_.rendered_generation) target_.interval = kIntervalWhileFailing;
+    if (!was_.rendered_at || was_.generation > was_.rendered_generation)
+      target_.interval = kIntervalWhileFailing;
     Verdict& verdict = decision_.verdict;
-    verdict.outcome = failure.kind == RenderFailure::Kind::rejected ? RenderOutcome::rejected : RenderOutcome::failed;
+    verdict.outcome =
+        failure.kind == RenderFailure::Kind::rejected ? RenderOutcome::rejected : RenderOutcome::failed;
     verdict.reason = failure.reason;
     // A page that fails again is no news about the site.
-    if (failure.kind == RenderFailure::Kind::origin_down && was_.attempts <= 1) verdict.site_in_trouble = true;
+    if (failure.kind == RenderFailure::Kind::origin_down && was_.attempts <= 1)
+      verdict.site_in_trouble = true;
     if (failure.kind == RenderFailure::Kind::rejected) verdict.site_in_trouble = false;
   }
 
   // False if the result is to be believed.
   bool hold(Worsening worse) {
-    const Suspect suspect{was_.id, was_.site, route_, result_.url, std::move(worse),
+    const Suspect suspect{was_.id,        was_.site,          route_,         result_.url, std::move(worse),
                           old_.suspicion, was_.rendered_from, *was_.leased_at};
     Ruling ruling = rule_on(suspect, context_.evidence, context_.policy.hold, now_);
     decision_.accepted = std::move(ruling.accepted);
@@ -205,7 +236,8 @@ class Judge {
   }
 
   void follow_incidents() {
-    if (decision_.began) decision_.events.push_back({Event::Type::incident_began, was_.site, {}, decision_.began->id});
+    if (decision_.began)
+      decision_.events.push_back({Event::Type::incident_began, was_.site, {}, decision_.began->id});
     if (target_.failed_at) return;
     const auto& suspicion = decision_.page.suspicion;
     for (const Incident& incident : context_.evidence.incidents) {
@@ -226,7 +258,8 @@ class Judge {
   History& prior_of(const Source& source) {
     const ShapeId shape = source.shape.value_or(ShapeId{});
     const auto [place, added] = decision_.sources.priors.try_emplace(shape);
-    if (const auto found = context_.sources.priors.find(shape); added && found != context_.sources.priors.end())
+    if (const auto found = context_.sources.priors.find(shape);
+        added && found != context_.sources.priors.end())
       place->second = found->second;
     return place->second;
   }
@@ -263,15 +296,16 @@ class Judge {
     for (auto& [source, moves] : moved) {
       if (const Baseline* before = baseline(source->id)) {
         const bool other_cause = causes.size() > causes.count(source->id);
-        on_trial(*source, prior_of(*source), {was_.id, std::move(moves), differs(&SnapshotFacts::gist), other_cause}, *before);
+        on_trial(*source, prior_of(*source),
+                 {was_.id, std::move(moves), differs(&SnapshotFacts::gist), other_cause}, *before);
       }
       if (wants_repeat(*source)) decision_.verdict.repeat.push_back(source->id);
     }
     for (const FailedRequest& failed : failed_) keep_watching(failed);
   }
 
-  // A page that was stored without a source is outdated once a probe finds that source well. If its next render
-  // still fails, only the browser has the trouble, and the source is let go.
+  // A page that was stored without a source is outdated once a probe finds that source well. If its next
+  // render still fails, only the browser has the trouble, and the source is let go.
   void keep_watching(const FailedRequest& failed) {
     std::vector<Baseline>& baselines = decision_.page.baselines;
     Source* source = failed.source ? touch(failed.source->id) : nullptr;
@@ -293,21 +327,24 @@ class Judge {
     for (const FailedRequest& failed : failed_) {
       if (find_in(gaps, failed.shape, &Gap::failed) != nullptr) continue;
       const Gap* known = known_failure(failed.shape);
-      gaps.push_back({fmt::format("When it was rendered, {}.", failed.what), failed.shape, known != nullptr ? known->since : now_});
+      gaps.push_back({fmt::format("When it was rendered, {}.", failed.what), failed.shape,
+                      known != nullptr ? known->since : now_});
     }
     return gaps;
   }
 
   bool is_verified(const std::vector<Gap>& gaps) const {
     const std::vector<Baseline>& baselines = decision_.page.baselines;
-    const auto watched = [&](const Baseline& one) { return one.tied && !decision_.sources.rows.at(one.source).ailment(); };
-    return gaps.empty() && !baselines.empty() && !context_.route_distrusted && !decision_.verdict.missed_change &&
-           std::ranges::all_of(baselines, watched);
+    const auto watched = [&](const Baseline& one) {
+      return one.tied && !decision_.sources.rows.at(one.source).ailment();
+    };
+    return gaps.empty() && !baselines.empty() && !context_.route_distrusted &&
+           !decision_.verdict.missed_change && std::ranges::all_of(baselines, watched);
   }
 
   bool was_routine() const {
-    return was_.priority == priority::kRoutine && was_.attempts == 1 && was_.generation == was_.rendered_generation &&
-           !was_.backlog_rank;
+    return was_.priority == priority::kRoutine && was_.attempts == 1 &&
+           was_.generation == was_.rendered_generation && !was_.backlog_rank;
   }
 
   // New text that no source accounts for was missed by the probes, unless the page differs each time it is
@@ -318,9 +355,10 @@ class Judge {
       decision_.verdict.missed_change = !differs(&SnapshotFacts::gist);
       return false;
     }
-    const bool watched = was_routine() && gaps.empty() && old_.snapshots[0].gaps.empty() &&
-                         std::ranges::all_of(old_.baselines, &Baseline::tied) &&
-                         (was_.probed_before || std::ranges::all_of(decision_.page.baselines, &Baseline::tied));
+    const bool watched =
+        was_routine() && gaps.empty() && old_.snapshots[0].gaps.empty() &&
+        std::ranges::all_of(old_.baselines, &Baseline::tied) &&
+        (was_.probed_before || std::ranges::all_of(decision_.page.baselines, &Baseline::tied));
     return watched && !explained_ && differs(&SnapshotFacts::text_hash) && differs(&SnapshotFacts::gist);
   }
 
@@ -329,7 +367,8 @@ class Judge {
     // Witnesses can be wrong about a fault that strikes pages at random.
     Duration wait = believed_worse_ ? std::min(target_.interval, kSecondLook) : target_.interval;
     for (const Gap& gap : gaps) {
-      if (gap.since && now_ - *gap.since < kSecondLook) wait = std::min(wait, now_ - *gap.since < kSoon ? kSoon : kSecondLook);
+      if (gap.since && now_ - *gap.since < kSecondLook)
+        wait = std::min(wait, now_ - *gap.since < kSoon ? kSoon : kSecondLook);
     }
     return wait;
   }
@@ -341,10 +380,12 @@ class Judge {
     target_.rendered_generation = was_.lease_generation;
     target_.generation += behind_ ? 1 : 0;
     if (withheld_) target_.withheld_generation = target_.generation;
-    target_.detected_at = overtaken || behind_ ? std::optional(was_.detected_at.value_or(now_)) : std::nullopt;
+    target_.detected_at =
+        overtaken || behind_ ? std::optional(was_.detected_at.value_or(now_)) : std::nullopt;
     target_.backlog_rank = waits ? std::optional(was_.demand) : std::nullopt;
     target_.backlog_at = waits ? std::optional(was_.backlog_at.value_or(now_)) : std::nullopt;
-    if (was_.detected_at && !overtaken && !behind_) decision_.verdict.since_detection = now_ - *was_.detected_at;
+    if (was_.detected_at && !overtaken && !behind_)
+      decision_.verdict.since_detection = now_ - *was_.detected_at;
   }
 
   void believe() {
@@ -385,7 +426,9 @@ class Judge {
       return stored(facts.device) == nullptr || stored(facts.device)->etag != facts.etag;
     });
     Verdict& verdict = decision_.verdict;
-    verdict.outcome = result_.failure ? RenderOutcome::rejected : written ? RenderOutcome::stored : RenderOutcome::unchanged;
+    verdict.outcome = result_.failure ? RenderOutcome::rejected
+                      : written       ? RenderOutcome::stored
+                                      : RenderOutcome::unchanged;
     if (result_.failure) verdict.reason = result_.failure->reason;
     verdict.site_in_trouble = false;
     verdict.probed_before = was_.probed_before;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "scheduler/source/inputs.h"
+#include "scheduler/source/trial_book.h"
 #include "scheduler/url/url.h"
 #include "support/catch.h"
 
@@ -162,6 +163,28 @@ TEST_CASE("a persisted query or an rpc is asked as a GET, if the page needs it a
             .failed.empty());
 }
 
+TEST_CASE("a finding that an outage may have caused lasts an hour, and none outlasts a deploy", "[probe]") {
+  const Question needed{1, ShapeId{10}};
+  const Question needless{2, ShapeId{20}};
+  TrialBook book;
+  book.note(needed, Need::needed, kNow);
+  book.note(needless, Need::needless, kNow);
+  book.note_mutations(Names{"abc"});
+  CHECK(book.findings(kNow + 59min)->answers.at(1) == Need::needed);
+  CHECK_FALSE(book.findings(kNow + 1h)->answers.contains(1));
+  CHECK((!book.settles(needed) && book.settles(needless)));
+  book.note_deploy();
+  CHECK_FALSE(book.settles(needless));
+  CHECK(book.findings(kNow + 1h)->mutations.contains("abc"));
+
+  for (int key = 100; key < 108; ++key) {
+    CHECK_FALSE(book.settles({key, ShapeId{30}}));
+    book.note({key, ShapeId{30}}, key == 103 ? Need::needed_as_get : Need::needless, kNow);
+  }
+  CHECK(book.settles({108, ShapeId{30}}));
+  CHECK(book.findings(kNow)->answers.at(108) == Need::needed_as_get);
+}
+
 TEST_CASE("a beacon is no input, unlike an empty answer to a GET", "[probe]") {
   CHECK(is_beacon(get("/api/track?event=view")));
   CHECK(is_beacon(answered(post("a=b"), 204, "")));
@@ -224,6 +247,123 @@ TEST_CASE("a request that only supplies credentials is no source, and leaves no 
   CHECK((supplied.sources.size() == 2 && supplied.gaps.empty() && supplied.questions.empty()));
   CHECK(inputs({answered(get("/start"), 200, R"({"token":"guest-12345678","banner":"Sale"})"), data})
             .sources.size() == 3);
+}
+
+TEST_CASE("data is a source although its answer sets the cookie that the page then sends", "[probe]") {
+  SeenRequest next = get("/api/next");
+  next.request_headers = {{"cookie", "balancer=node-12345678"}};
+  const auto is_source = [&](int status, const std::string& body) {
+    SeenRequest first = answered(get("/api/first"), status, body);
+    first.response_headers.emplace_back("set-cookie", "balancer=node-12345678; Path=/");
+    return inputs({first, next}).sources.size() == 3;
+  };
+  for (const char* body : {"[]", "42", R"({"users":[{"name":"Ada"}]})", R"({"keywords":["hat"]})",
+                           R"({"status":"sold out"})", R"({"user":{"id":7,"type":"seller"}})"}) {
+    INFO(body);
+    CHECK(is_source(200, body));
+  }
+  CHECK_FALSE(is_source(204, ""));
+  CHECK_FALSE(is_source(200, R"({"ok":true})"));
+  next.request_headers = {{"authorization", "Bearer guest-12345678"}};
+  CHECK(
+      inputs({answered(get("/start"), 200, R"({"token":"guest-12345678","types":[{"name":"Hats"}]})"), next})
+          .sources.size() == 3);
+}
+
+TEST_CASE("a parameter that is only named like a credential still tells sources apart", "[probe]") {
+  const auto [one, other] = GENERATE(table<std::string, std::string>({
+      {"key=header", "key=footer"},
+      {"token=ETH", "token=BTC"},
+      {"ticket=17", "ticket=18"},
+      {"pageToken=CAUQAA1", "pageToken=CAoQAA2"},
+  }));
+  const Inputs sorted = inputs({get("/content?" + one), get("/content?" + other)});
+  REQUIRE(sorted.sources.size() == 3);
+  const SourceIdentity& first = sorted.sources[1].source;
+  CHECK(first.credentials.value().id != sorted.sources[2].source.credentials.value().id);
+  CHECK(first.request.url == "https://shop.example/content");
+}
+
+TEST_CASE("credentials that are in use side by side do not replace one another", "[probe]") {
+  const auto with = [](const std::string& path, Headers headers) {
+    SeenRequest seen = get(path);
+    seen.request_headers = std::move(headers);
+    return seen;
+  };
+  const auto set_of = [](const SeenRequest& seen) { return learned(seen).credentials.value().id; };
+  const auto share_a_set = [](const SeenRequest& one, const SeenRequest& other) {
+    const Inputs sorted = inputs({one, other});
+    return sorted.sources.at(1).source.credentials.value().id ==
+           sorted.sources.at(2).source.credentials.value().id;
+  };
+  const Headers first{{"authorization", "Bearer k1"}};
+  const Headers second{{"authorization", "Bearer k2"}};
+  CHECK(set_of(with("/spaces/a1/entries", first)) != set_of(with("/spaces/b2/entries", second)));
+  CHECK(set_of(with("/spaces/a1/entries", first)) == set_of(with("/spaces/a1/assets", second)));
+  CHECK(set_of(with("/a", {{"cookie", "shop=s1"}})) != set_of(with("/b", {{"cookie", "blog=b1"}})));
+  CHECK_FALSE(share_a_set(with("/a", first), with("/b", second)));
+  CHECK(share_a_set(with("/a", {first[0], {"traceparent", "1"}}),
+                    with("/b", {first[0], {"traceparent", "2"}})));
+  const auto set_on_a_page = [&](const std::string& token, bool handed_out) {
+    SeenRequest giver = answered(get("/start"), 200, fmt::format(R"({{"token":"{}"}})", token));
+    giver.script = !handed_out;
+    const Inputs sorted = inputs({with("/a", {{"authorization", "Bearer " + token}}), giver});
+    return sorted.sources.at(1).source.credentials.value().id;
+  };
+  CHECK(set_on_a_page("shop-12345678", false) != set_on_a_page("blog-12345678", false));
+  CHECK(set_on_a_page("guest-12345678", true) == set_on_a_page("guest-87654321", true));
+  CHECK_FALSE(learned(with("/a", {{"accept", "application/vnd.shop.v2+json"}})).credentials);
+}
+
+TEST_CASE("a write has a shape of its own, so that no trial of it speaks for a read", "[probe]") {
+  const auto posted = [](const std::string& path) {
+    SeenRequest seen = post(R"({"id":7})");
+    seen.url = "https://shop.example" + path;
+    return seen;
+  };
+  const auto shape = [](const SeenRequest& seen) { return shape_of(seen, {}, kNow).value(); };
+  CHECK(shape(posted("/rest/v1/rpc/get_product")) != shape(posted("/rest/v1/rpc/count_view")));
+  CHECK(shape(posted("/api/products/7")) != shape(get("/api/products/7")));
+  // Other servers than PostgREST have such paths, and may let a GET write.
+  for (const char* path : {"/rpc/addToCart", "/rpc/increment_views", "/rpc/cart/empty"})
+    CHECK_FALSE(inputs({posted(path)}).questions.at(0).as_get);
+}
+
+TEST_CASE("a POST that reads is a source while its answer is empty", "[probe]") {
+  const std::vector<Pattern> reads{Pattern("/graphql$")};
+  InputRules rules = rules_with();
+  rules.reads = reads;
+  CHECK(inputs({answered(post("a=b"), 204, "")}, {}, rules).sources.size() == 2);
+}
+
+TEST_CASE("a refusal to say who is signed in is no failure, even of a POST", "[probe]") {
+  SeenRequest seen = answered(post("{}"), 401);
+  CHECK(inputs({}, {seen}).failed.size() == 1);
+  seen.url =
+      std::string("https://shop.example") + GENERATE("/api/me", "/auth/refresh", "/auth/refresh-token");
+  const Inputs sorted = inputs({}, {seen});
+  CHECK((sorted.failed.empty() && sorted.gaps.empty()));
+}
+
+TEST_CASE("what stands around the data does not make an answer full", "[probe]") {
+  const auto fullness = [](const char* body) {
+    return fullness_of(learned_fields({200, "application/json", body}).value());
+  };
+  CHECK(fullness(R"({"results":[{"hits":[{"name":"Hat"}],"nbHits":1}]})") == Fullness::lists);
+  CHECK(fullness(R"({"results":[{"hits":[],"nbHits":0}]})") == Fullness::values);
+  CHECK(fullness(R"({"result":[],"syncTags":["s1:a"],"ms":3})") == Fullness::empty);
+  CHECK(fullness(R"({"data":{"products":null},"errors":[{"message":"Unauthorized"}]})") == Fullness::empty);
+  CHECK(fullness(R"({"data":{"product":null},"extensions":{"cost":{"points":1}}})") == Fullness::empty);
+}
+
+TEST_CASE("text is content, even under the name of a timing", "[probe]") {
+  CHECK(changed("application/json", R"({"cv":"Baker"})", R"({"cv":"Cook"})") == Names{"/cv"});
+  CHECK(changed("application/json", R"({"cv":1,"ms":2.5})", R"({"cv":2})").empty());
+}
+
+TEST_CASE("a credential in the address of a redirect is not shown", "[probe]") {
+  CHECK(presentable({{"status", "", "301 to /a?id=1&key=s3cret"}}).at(0).to == "(hidden)");
+  CHECK(presentable({{"status", "", "301 to /a?id=1"}}).at(0).to == "301 to /a?id=1");
 }
 
 TEST_CASE("origins are probed by how they stand to the site", "[probe]") {

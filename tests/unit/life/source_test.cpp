@@ -85,6 +85,14 @@ TEST_CASE_METHOD(World, "three failures make a source unhealthy, and stop asking
   CHECK(!source(1).ailment());
 }
 
+TEST_CASE_METHOD(World, "a token that lapsed during an outage is renewed once the outage ends", "[life]") {
+  render(1, html(1), {saw(1, {{"/price", "10"}})});
+  for (int probes = 0; probes < 5; ++probes) probe(1, Probe{.failure = "status 503"});
+  const Probe refusal{Probe::Result::read, {{{"status", "401"}}}};
+  CHECK(probe(1, refusal).renew);
+  CHECK(!probe(1, refusal).renew);
+}
+
 TEST_CASE_METHOD(Noise, "noise is masked only with evidence and an unchanged snapshot", "[life][noise]") {
   int stock = 9;
   const bool each_time = GENERATE(true, false);

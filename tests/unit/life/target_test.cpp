@@ -256,6 +256,64 @@ TEST_CASE("a move, a redesign, dropped pages and new prices are no incident", "[
   CHECK(std::ranges::count(site.events, "incident.began") == 0);
 }
 
+TEST_CASE("a page that is another each time is believed, and does not keep its witnesses rendering",
+          "[life]") {
+  Site site;
+  int turn = 200;
+  site.target(5).due_at = site.now;
+  CHECK(site.run(10min, only(5, [&](int page) { return World::result(page, World::html(++turn)); })) < 20);
+  CHECK(!site.is_good(5));
+  CHECK(!site.rows(5).suspicion);
+}
+
+TEST_CASE("an outage that follows a page's news is not believed on the word of earlier witnesses", "[life]") {
+  Site site;
+  CHECK(site.render(5, World::html(205)) == held);
+  for (const int witness : {1, 2, 3}) site.render(good(witness));
+  site.run(1min, kFaults[6].origin);
+  CHECK(site.count_good() == 8);
+}
+
+TEST_CASE("requests that fail in turn do not start the hold anew", "[life]") {
+  Site site;
+  std::int64_t turn = 0;
+  site.target(5).due_at = site.now;
+  const int renders = site.run(6h + 1min, only(5, [&](int page) {
+                                 Result made = with_api_down(page);
+                                 made.inputs.failed[0].shape = ShapeId{++turn % 2};
+                                 return made;
+                               }));
+  CHECK(renders < 150);
+  CHECK(!site.is_good(5));
+}
+
+TEST_CASE("an incident does not replace a redirect or a 404 either", "[life]") {
+  Site site;
+  const int status = GENERATE(301, 404);
+  site.render(World::result(9, "Elsewhere", {}, status, {{"location", "/p/1"}}));
+  site.target(1).due_at = site.now;
+  const Origin& fault = kFaults[GENERATE(3, 5)].origin;
+  site.run(5s, fault);
+  CHECK(site.render(fault(9)).outcome == held);
+  CHECK(site.status(9) == status);
+  CHECK(site.render(good(9)).outcome == stored);
+}
+
+TEST_CASE("the end of a sale is no incident, although every product's list of offers is empty", "[life]") {
+  const auto product = [](int page, bool on_sale) {
+    Fields fields{{"/name", "\"Kettle\""}, {on_sale ? "/offers/*/off" : "/offers", on_sale ? "0:2" : "[]"}};
+    return World::result(page, World::html(page, on_sale ? "Now EUR 8" : "EUR 10"),
+                         {World::saw(page, std::move(fields))});
+  };
+  World world;
+  for (int page = 1; page <= 5; ++page) world.render(product(page, true));
+  for (int page = 1; page <= 4; ++page) CHECK(world.render(product(page, false)).outcome == stored);
+  // A list that made up much of its page is another matter.
+  Result bare = product(5, false);
+  bare.snapshots[0].facts.text_bytes /= 2;
+  CHECK(world.render(bare).outcome == held);
+}
+
 TEST_CASE("a change during a failed request is held by the clock, however often it is tried", "[life]") {
   Site site;
   const bool can_be_probed = GENERATE(true, false);
