@@ -48,6 +48,12 @@ Origins::Origin& Origins::origin(const std::string& name) {
 Task<bool> Origins::turn(std::string name, Share share, Duration patience) {
   Origin& state = origin(name);
   Origin::Stretch& stretch = state.shares.at(static_cast<std::size_t>(share));
+  // A check goes at once, on a turn that is up to a few spacings away.
+  const bool early = share == Share::check;
+  if (early && state.paused_until > Clock::now()) co_return false;
+  if (early)
+    patience = std::chrono::ceil<Duration>(
+        kCheckBurst * spacing_for(node_.settings->probe.rate_per_second * share_of_rate(share)) + kStretch);
   const Instant deadline = Clock::now() + patience;
   while (!node_.loop.stopping()) {
     const Instant now = Clock::now();
@@ -59,7 +65,7 @@ Task<bool> Origins::turn(std::string name, Share share, Duration patience) {
 
     if (slot < stretch.until) {
       stretch.pacer.take(slot, spacing);
-      if (slot > now && !co_await node_.loop.sleep_until(slot)) break;
+      if (slot > now && !early && !co_await node_.loop.sleep_until(slot)) break;
       if (state.paused_until <= slot) co_return true;
     } else if (stretch.reserving) {
       co_await stretch.reserved.wait(stretch.reserved.generation(), deadline);

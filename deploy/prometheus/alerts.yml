@@ -64,6 +64,12 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "Over a quarter of renders fail. The status page gives the reasons." }
 
+      - alert: PrerenderdIncident
+        expr: max by (job) (prerenderd_incidents) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "Many pages turned worse, and are held. Mend the site, or run `prerenderd accept`." }
+
       - alert: PrerenderdProbesFailing
         expr: >
           sum by (job) (increase(prerenderd_probes_total{outcome="failed"}[30m]))

@@ -7,6 +7,9 @@ namespace prerenderd {
 // The time between starts at `rate` a second: at most 116 days, so that sums of it cannot overflow.
 Seconds spacing_for(double rate);
 
+// Requests come at random, so this many checks may go ahead of their turns.
+inline constexpr int kCheckBurst = 10;
+
 // Spaces starts evenly. Idle time earns no burst.
 class Pacer {
  public:

@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <queue>
 #include <random>
+#include <set>
 #include <vector>
 
+#include "scheduler/pacing/pacer.h"
 #include "scheduler/source/value_order.h"
 
 namespace prerenderd::freshness {
@@ -68,6 +69,7 @@ struct Score {
   double renders = 0;
   double probes = 0;
   double longest_wait = 0;
+  double checked = 0;  // requests that waited for a probe
 
   double outdated_share() const { return outdated / requests; }
 };
@@ -168,37 +170,86 @@ inline void plain_sweep(const Site& site, Score& score) {
 }
 
 // As the daemon does it: one threshold per pass from a random sample, and a due time that is set only
-// when its source is probed. A turn at which nothing is due is lost.
-template <bool kKnowsRates>
-void value_order(const Site& site, Score& score) {
-  Run run(site, score);
-  std::vector<ChangeEvidence> evidence(kPages);
-  const auto estimate = [&](std::size_t page, double now) {
-    if (kKnowsRates) return site[page].truth;
-    return SourceEstimate{demand_rate(run.faded_requests(page, now)), change_rate(evidence[page])};
-  };
-  using Due = std::pair<double, std::size_t>;
-  std::priority_queue<Due, std::vector<Due>, std::greater<>> due;
-  for (std::size_t page = 0; page < kPages; ++page) due.emplace(0, page);
-
-  std::mt19937_64 random(site.size());
-  std::vector<SourceEstimate> sample(kSample);
-  double threshold = 0;
-  each_step(kPass, [&](std::size_t n, double now) {
-    if (n % kPages == 0) {
-      for (SourceEstimate& source : sample) source = estimate(random() % kPages, now);
-      threshold = calibrate(sample, kPages, kPages / kPass.count(), kProbeInterval, longest_spacing(kPass));
+// when its source is probed. A turn at which nothing is due is lost. A check spends a turn of the pass, and
+// checks together get half of the origin's rate, of which the pass has four fifths.
+class ValueOrder {
+ public:
+  ValueOrder(const Site& site, Score& score, bool knows_rates, double check_above)
+      : site_(site), score_(score), run_(site, score), knows_rates_(knows_rates), check_above_(check_above) {
+    for (std::size_t page = 0; page < kPages; ++page) {
+      due_.emplace(0, page);
+      if (check_above >= 1) continue;
+      for (const double time : site[page].requests) requests_.emplace_back(time, page);
     }
-    if (due.top().first > now) return;
-    const std::size_t page = due.top().second;
-    due.pop();
-    const Seconds since = (now - run.looked_at(page)) * kDay;
-    evidence[page] = after_probe(evidence[page], since, run.probe(page, now));
-    const auto [demand, rate] = estimate(page, now);
-    due.emplace(now + probe_spacing(demand, rate, threshold, kProbeInterval, longest_spacing(kPass)) / kDay,
-                page);
-  });
-  run.finish();
-}
+    std::ranges::sort(requests_, std::greater());
+  }
+
+  void play() {
+    std::mt19937_64 random(site_.size());
+    std::vector<SourceEstimate> sample(kSample);
+    each_step(kPass, [&](std::size_t n, double now) {
+      for (; !requests_.empty() && requests_.back().first <= now; requests_.pop_back())
+        check(requests_.back().second, requests_.back().first);
+      if (n % kPages == 0) {
+        for (SourceEstimate& source : sample) source = estimate(random() % kPages, now);
+        threshold_ =
+            calibrate(sample, kPages, kPages / kPass.count(), kProbeInterval, longest_spacing(kPass));
+      }
+      if (turns_owed_ > 0) {
+        --turns_owed_;
+      } else if (due_.begin()->first <= now) {
+        const std::size_t page = due_.begin()->second;
+        probe(page, now);
+        const auto [demand, rate] = estimate(page, now);
+        schedule(page, now + probe_spacing(demand, rate, threshold_, kProbeInterval, longest_spacing(kPass)) /
+                                 kDay);
+      }
+    });
+    run_.finish();
+  }
+
+ private:
+  SourceEstimate estimate(std::size_t page, double now) {
+    if (knows_rates_) return site_[page].truth;
+    return {demand_rate(run_.faded_requests(page, now)), change_rate(evidence_[page])};
+  }
+
+  void probe(std::size_t page, double now) {
+    const Seconds since = (now - run_.looked_at(page)) * kDay;
+    evidence_[page] = after_probe(evidence_[page], since, run_.probe(page, now));
+  }
+
+  void schedule(std::size_t page, double at) {
+    due_.erase({std::exchange(due_at_[page], at), page});
+    due_.emplace(at, page);
+  }
+
+  void check(std::size_t page, double asked_at) {
+    const double spacing = kPass / kDay / kPages * 0.8 / 0.5;
+    const double now = std::nextafter(asked_at, 0.0);  // just before the request is answered
+    const double looked_at = run_.looked_at(page);
+    const std::array source{Exposure{change_rate(evidence_[page]), (now - looked_at) * kDay}};
+    if (sources_to_check(source, check_above_).empty() || checks_free_at_ > now + kCheckBurst * spacing)
+      return;
+    checks_free_at_ = std::max(checks_free_at_, now) + spacing;
+    ++turns_owed_;
+    score_.checked += now >= kScoredFrom ? 1 : 0;
+    probe(page, now);
+    schedule(page, now + std::max(due_at_[page] - looked_at, 0.0));
+  }
+
+  const Site& site_;
+  Score& score_;
+  Run run_;
+  bool knows_rates_;
+  double check_above_;
+  std::vector<ChangeEvidence> evidence_{kPages};
+  std::vector<double> due_at_ = std::vector<double>(kPages);
+  std::set<std::pair<double, std::size_t>> due_;
+  std::vector<std::pair<double, std::size_t>> requests_;  // the next is last
+  double threshold_ = 0;
+  double checks_free_at_ = 0;
+  int turns_owed_ = 0;
+};
 
 }  // namespace prerenderd::freshness

@@ -174,3 +174,14 @@ tests:
         exp_alerts:
           - exp_labels: { job: prerenderd-bad, severity: warning, instance: a, pool: serving }
             exp_annotations: { summary: "Calls queue for the serving connections of a." }
+
+  - interval: 1m
+    input_series:
+      - { series: 'prerenderd_incidents{job="prerenderd-bad",instance="a"}', values: 1x200 }
+      - { series: 'prerenderd_incidents{job="prerenderd-good",instance="a"}', values: 0x200 }
+    alert_rule_test:
+      - alertname: PrerenderdIncident
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: { job: prerenderd-bad, severity: warning }
+            exp_annotations: { summary: "Many pages turned worse, and are held. Mend the site, or run `prerenderd accept`." }
