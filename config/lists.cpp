@@ -6,10 +6,14 @@
 #include <map>
 #include <set>
 
+#include "config/table.h"
+#include "scheduler/base/text.h"
 #include "scheduler/source/rule_source.h"
 
 namespace prerenderd::config {
 namespace {
+
+constexpr std::size_t kMaxSites = 1000;
 
 using Readers = std::map<std::string_view, std::function<void(const Value&)>>;
 
@@ -91,7 +95,7 @@ std::vector<Route> read_routes(const Value& list, const Complain& complain) {
   return routes;
 }
 
-std::vector<Rule> read_rules(const Value& list, const Complain& complain) {
+std::vector<Rule> read_rules(const Value& list, const Complain& complain, std::string_view key) {
   std::vector<Rule> rules;
   std::set<std::string> names;
   for (const Value& table : tables_of(list)) {
@@ -120,11 +124,70 @@ std::vector<Rule> read_rules(const Value& list, const Complain& complain) {
            for (const Value& field : value.as_table()) rule.fields[field.key] = field.as_string();
          }},
     };
-    const std::string name = fmt::format("probe.rules[{}]", rules.size());
+    const std::string name = fmt::format("{}[{}]", key, rules.size());
     if (!read_table(table, name, readers, {"name", "path"}, complain)) continue;
     if (const auto problem = rule_problem(rule)) complain(name, table.line, *problem);
   }
   return rules;
+}
+
+std::vector<Settings> read_sites(const Value& list, const Settings& shared, const Complain& complain) {
+  const std::vector<Value> tables = tables_of(list);
+  if (tables.size() > kMaxSites) throw Unfit(fmt::format("must not have more than {} sites", kMaxSites));
+  std::vector<Settings> sites;
+  std::set<std::string> names;
+  std::map<std::string, std::string> owners;
+  for (const Value& site_table : tables) {
+    Settings& site = sites.emplace_back(shared);
+    const std::string label = fmt::format("sites[{}]", sites.size());
+    const Complain within = [&](const std::string& key, int line, const std::string& problem) {
+      complain(label + "." + key, line, problem);
+    };
+    Readers readers{
+        {"name",
+         [&](const Value& value) {
+           site.name = value.as_string();
+           // It becomes part of a file's name, a label and a command line.
+           if (!Pattern("^[a-z0-9][a-z0-9._-]{0,62}$").matches(site.name))
+             throw Unfit("must be up to 63 small letters, digits, dots, dashes or underscores");
+           if (!names.insert(site.name).second) throw Unfit("must be unique");
+         }},
+        {"routes", [&](const Value& value) { site.site.routes = read_routes(value, within); }},
+        {"rules", [&](const Value& value) { site.probe.rules = read_rules(value, within, "rules"); }},
+    };
+    for (const Entry& entry : table()) {
+      const auto assign = [&](const Value& value) { entry.kind.assign(site, value); };
+      if (entry.key.starts_with(kSitePrefix))
+        readers.emplace(std::string_view(entry.key).substr(kSitePrefix.size()), assign);
+      if (entry.key == "sitemap.urls") readers.emplace("sitemaps", assign);
+    }
+    if (!read_table(site_table, label, readers, {"name", "origins"}, complain)) continue;
+
+    if (site.site.origins.empty()) within("origins", site_table.line, "must not be empty");
+    for (const std::string& origin : site.site.origins) {
+      if (const auto [owner, first] = owners.emplace(origin, site.name); !first)
+        within("origins", site_table.line,
+               fmt::format("{} already belongs to the site {}", origin, owner->second));
+    }
+    // The site that [site] describes is called "default", and keeps what it has stored under that name.
+    const bool is_default = site.name == shared.name;
+    site.id = site.site.id = is_default ? SiteId{} : SiteId{stable_hash(site.name)};
+    for (Rule& rule : site.probe.rules) {
+      rule.origins = site.site.origins;
+      if (!is_default) rule.name = site.name + "/" + rule.name;
+    }
+  }
+  return sites;
+}
+
+void join_sites(Settings& whole) {
+  for (const Settings& one : whole.sites) {
+    const auto part = std::make_shared<const Site>(one.site);
+    for (const std::string& origin : one.site.origins) whole.site.parts.emplace(origin, part);
+    std::ranges::copy(one.site.origins, std::back_inserter(whole.site.origins));
+    std::ranges::copy(one.api_origins, std::back_inserter(whole.api_origins));
+    std::ranges::copy(one.probe.rules, std::back_inserter(whole.probe.rules));
+  }
 }
 
 }  // namespace prerenderd::config

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <set>
 
 #include "config/lists.h"
@@ -30,7 +31,7 @@ std::string read_file(const std::string& path) {
 }
 
 std::vector<std::string_view> known_keys() {
-  std::vector<std::string_view> keys{"routes", "probe.rules"};
+  std::vector<std::string_view> keys{"routes", "probe.rules", "sites"};
   for (const Entry& entry : table()) keys.push_back(entry.key);
   return keys;
 }
@@ -50,10 +51,11 @@ class Loader {
  public:
   Loaded load(const Inputs& inputs) {
     if (!inputs.file.empty()) read_document(inputs.file);
-    read_credentials(inputs.environment);
+    for (const Entry& entry : table()) read_credential(inputs.environment, entry, entry.key, settings_);
     read_environment(inputs.environment);
     if (!inputs.site_url.empty()) read_site_url(inputs.site_url);
     for (const auto& assignment : inputs.overrides) read_override(assignment);
+    make_sites(inputs.environment);
     if (readable_) check_together(inputs.needs_site);
 
     Loaded loaded{std::move(settings_)};
@@ -86,6 +88,8 @@ class Loader {
         settings_.site.routes = read_routes(value, in_list);
       } else if (key == "probe.rules") {
         settings_.probe.rules = read_rules(value, in_list);
+      } else if (key == "sites") {
+        sites_ = value;
       } else if (value.type == Value::Type::table && (!value.children.empty() || is_section(key))) {
         for (const Value& child : value.children) set(key + "." + child.key, child, from);
       } else {
@@ -112,19 +116,53 @@ class Loader {
     readable_ = false;
   }
 
-  void read_credentials(const std::map<std::string, std::string>& environment) {
+  void read_credential(const std::map<std::string, std::string>& environment, const Entry& entry,
+                       const std::string& key, Settings& into) {
     const auto folder = environment.find("CREDENTIALS_DIRECTORY");
-    if (folder == environment.end()) return;
-    for (const Entry& entry : table()) {
-      const std::string path = folder->second + "/" + entry.key;
-      if (!entry.kind.secret || access(path.c_str(), F_OK) != 0) continue;
-      try {
-        const Value value{.type = Value::Type::string, .text = read_file(path)};
-        if (value.text.find_first_not_of("\r\n") != std::string::npos) set(entry.key, value, path);
-      } catch (const Unfit& unfit) {
-        complain({path}, entry.key, unfit.what());
+    if (folder == environment.end() || !entry.kind.secret) return;
+    const std::string path = folder->second + "/" + key;
+    if (access(path.c_str(), F_OK) != 0) return;
+    try {
+      const Value value{.type = Value::Type::string, .text = read_file(path)};
+      if (value.text.find_first_not_of("\r\n") == std::string::npos) return;
+      places_[key] = {path};
+      entry.kind.assign(into, value);
+    } catch (const Unfit& unfit) {
+      complain({path}, key, unfit.what());
+    }
+  }
+
+  // Last, since each site copies whatever else was set.
+  void make_sites(const std::map<std::string, std::string>& environment) {
+    if (!sites_) {
+      settings_.sites = {settings_};
+      return;
+    }
+    // Shared among the sites, these would hand one site's secret or routes to another.
+    for (const std::string key : {"site.origins", "site.api_origins", "site.secret", "site.connect_to",
+                                  "site.indexnow_key", "sitemap.urls", "routes", "probe.rules"}) {
+      if (places_.contains(key))
+        complain(places_[key], key, "belongs to one site, so with [[sites]] it must be set there");
+    }
+    const Place place = places_["sites"];
+    try {
+      settings_.sites =
+          read_sites(*sites_, settings_, [&](const std::string& key, int line, const std::string& problem) {
+            complain({place.name, line}, key, problem);
+            unfit_.insert("site.origins");
+          });
+    } catch (const Unfit& unfit) {
+      complain(place, "sites", unfit.what());
+      unfit_.insert("site.origins");
+    }
+    for (Settings& site : settings_.sites) {
+      for (const Entry& entry : table()) {
+        if (!entry.key.starts_with(kSitePrefix)) continue;
+        read_credential(environment, entry,
+                        fmt::format("sites.{}.{}", site.name, entry.key.substr(kSitePrefix.size())), site);
       }
     }
+    join_sites(settings_);
   }
 
   void read_environment(const std::map<std::string, std::string>& environment) {
@@ -152,6 +190,7 @@ class Loader {
   void read_site_url(const std::string& site_url) {
     try {
       const std::string origin(origin_of(Value{.text = site_url}.as_url()));
+      places_["site.origins"] = {"the site URL"};
       if (!settings_.site.has_origin(origin))
         settings_.site.origins.insert(settings_.site.origins.begin(), origin);
     } catch (const Unfit& unfit) {
@@ -186,6 +225,7 @@ class Loader {
   }
 
   Settings settings_ = default_settings();
+  std::optional<Value> sites_;
   std::map<std::string, Place> places_;
   std::multimap<int, std::string> errors_;  // in the order of the file's lines
   std::set<std::string> unfit_;
@@ -211,8 +251,9 @@ Loaded load(const Inputs& inputs) {
 std::vector<std::string> keep_fixed(Settings& fresh, Settings running) {
   std::vector<std::string> differed;
   for (const Entry& entry : table()) {
-    if (entry.on_reload == OnReload::restart && entry.kind.copy(fresh, running))
-      differed.push_back(entry.key);
+    if (entry.on_reload != OnReload::restart || !entry.kind.copy(fresh, running)) continue;
+    differed.push_back(entry.key);
+    for (Settings& site : fresh.sites) entry.kind.copy(site, running);
   }
   return differed;
 }

@@ -72,6 +72,29 @@ std::string Listen::url() const {
   return "http://" + (six ? "[" + address + "]" : address) + ":" + std::to_string(port);
 }
 
+std::string Endpoint::text() const {
+  if (host.empty()) return "";
+  return (host.find(':') != std::string::npos ? "[" + host + "]:" : host + ":") +
+         (port == 0 ? "" : std::to_string(port));
+}
+
+const Settings* Settings::site_of(std::string_view url) const {
+  if (site.parts.empty()) return site.has_origin(origin_of(url)) ? this : nullptr;
+  const auto part = site.parts.find(origin_of(url));
+  return part == site.parts.end() ? nullptr : &*std::ranges::find(sites, part->second->id, &Settings::id);
+}
+
+const Settings& Settings::site_for(std::string_view url) const {
+  const Settings* found = site_of(url);
+  return found != nullptr ? *found : *this;
+}
+
+std::vector<SiteId> Settings::site_ids() const {
+  std::vector<SiteId> ids(sites.size());
+  std::ranges::transform(sites, ids.begin(), &Settings::id);
+  return ids;
+}
+
 bool Settings::has_role(Role role) const {
   return std::ranges::find(roles, role) != roles.end();
 }
@@ -102,9 +125,10 @@ std::set<std::string> Settings::sitemap_origins() const {
 }
 
 Headers Settings::origin_headers(std::string_view url) const {
-  if (!site.has_origin(origin_of(url))) return {};
+  const Settings* own = site_of(url);
+  if (own == nullptr) return {};
   Headers headers{{"x-prerender", "1"}};
-  if (!secret.empty()) headers.emplace_back(secret_header, secret.reveal());
+  if (!own->secret.empty()) headers.emplace_back(own->secret_header, own->secret.reveal());
   return headers;
 }
 

@@ -40,6 +40,14 @@ struct Listen {
   bool operator==(const Listen&) const = default;
 };
 
+// Where to connect in place of a URL's own host.
+struct Endpoint {
+  std::string host;          // empty for none; an IPv6 address has no brackets
+  std::uint16_t port = 0;    // zero keeps the URL's
+  std::string text() const;  // "host:port", "[::1]:port" or "host:", or "" for none
+  bool operator==(const Endpoint&) const = default;
+};
+
 enum class Role { ingest, probe, render, serve };
 inline constexpr std::array<std::string_view, 4> kRoleNames{"ingest", "probe", "render", "serve"};
 enum class LogFormat { text, json };
@@ -50,7 +58,8 @@ enum class FollowLinks { automatic, always, never };
 enum class OnMiss { wait, origin };
 enum class Decode { automatic, always, never };
 
-// Defaults, bounds and help are in table.cpp.
+// Defaults, bounds and help are in table.cpp. Each of `sites` is the settings as that site alone would have
+// them. The whole has the origins and rules of them all.
 struct Settings {
   std::string state_dir;
   std::vector<Role> roles;
@@ -74,6 +83,11 @@ struct Settings {
   Secret secret;                         // site.secret
   std::string language;                  // site.language
   std::string timezone;                  // site.timezone
+  Endpoint connect_to;                   // site.connect_to
+  Secret indexnow_key;                   // site.indexnow_key
+  SiteId id{};
+  std::string name = "default";
+  std::vector<Settings> sites;  // at least one, except within one
 
   struct {
     std::vector<std::string> urls;
@@ -176,6 +190,18 @@ struct Settings {
     Duration idle{};
   } poll;
 
+  struct {
+    std::string indexnow_url;
+    std::string webhook_url;
+    Secret webhook_secret;
+    Duration interval{};
+  } notify;
+
+  // The site that has the origin of a normalised URL, if any does.
+  const Settings* site_of(std::string_view url) const;
+  // That site, or else the whole, which has no secret of any site's.
+  const Settings& site_for(std::string_view url) const;
+  std::vector<SiteId> site_ids() const;
   bool has_role(Role role) const;
   // The routine interval of the page at a normalised URL: its route's, or else render.interval.
   Duration interval_for(std::string_view url) const;
@@ -190,6 +216,8 @@ struct Settings {
   // The Accept-Language header that renders send, for probes to send too: "de-CH,de;q=0.9".
   std::string accept_language() const;
 };
+
+using SiteSettings = Settings;
 
 // The cores that this process may use: those it may run on, or fewer if a cgroup above it has a CPU quota.
 // The arguments are where the kernel shows those.

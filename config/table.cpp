@@ -41,6 +41,26 @@ Kind spelled(const Field<std::string>& field, const std::string& accepts, const 
   });
 }
 
+Kind endpoint(const Field<Endpoint>& field) {
+  return kind<Endpoint>(field, "host or host:port", [](const Value& value) {
+    const auto parts = Pattern(R"(^(?:\[([0-9a-fA-F:.]+)\]|([A-Za-z0-9._-]+))(?::([1-9][0-9]{0,4}))?$)")
+                           .captures(value.as_string());
+    const int port = parts && !parts->at(3).empty() ? std::stoi(parts->at(3)) : 0;
+    if (!parts || port > UINT16_MAX)
+      throw Unfit(R"(must look like "10.0.0.5:8080" or "web.internal", with no scheme)");
+    return Endpoint{parts->at(1) + parts->at(2), static_cast<std::uint16_t>(port)};
+  });
+}
+
+Kind indexnow_key(const Field<Secret>& field) {
+  return kind<Secret>(field, "secret", [](const Value& value) {
+    Secret key = read_secret(value);
+    if (!Pattern("^([A-Za-z0-9-]{8,128})?$").matches(key.reveal()))
+      throw Unfit("must be 8 to 128 letters, digits or dashes");
+    return key;
+  });
+}
+
 // clang-format off
 std::vector<Entry> entries() {
   using enum OnReload;
@@ -57,12 +77,14 @@ std::vector<Entry> entries() {
     {"database.connections", "4", integer(AT(database.connections), 2, 64), restart, "Connections for background work. A node opens two more, for heartbeats and notifications."},
     {"database.serve_connections", "4", integer(AT(database.serve_connections), 1, 64), restart, "Connections kept for crawler requests."},
 
-    {"site.origins", "", list<std::string>(AT(site.origins), "origins", &Value::as_origin), restart, "Origins whose pages are rendered and served. Required, unless a site URL is given."},
-    {"site.api_origins", "", list<std::string>(AT(api_origins), "origins", &Value::as_origin), restart, "Further origins that may be probed."},
+    {"site.origins", "", list<std::string>(AT(site.origins), "origins", &Value::as_origin), applied, "Origins whose pages are rendered and served. Required, unless a site URL or `[[sites]]` is given."},
+    {"site.api_origins", "", list<std::string>(AT(api_origins), "origins", &Value::as_origin), applied, "Further origins that may be probed."},
     {"site.secret", "", secret(AT(secret)), applied, "Sent with every request to `site.origins`, for example to pass a firewall."},
     {"site.secret_header", "X-Prerenderd-Secret", header_name(AT(secret_header)), applied, "The header that carries `site.secret`."},
     {"site.language", "en-US", spelled(AT(language), "language tag", "^[a-z]{2,3}(-[A-Za-z0-9]{2,8})*$"), applied, "The browser's language, and the `Accept-Language` of renders and probes."},
     {"site.timezone", "UTC", spelled(AT(timezone), "time zone name", "^[A-Z][A-Za-z0-9_+-]*(/[A-Za-z0-9_+-]+)*$"), applied, "The browser's time zone, such as `Europe/Berlin`."},
+    {"site.connect_to", "", endpoint(AT(connect_to)), applied, "An internal address at which to reach `site.origins`. `Host`, TLS and URLs keep the public name."},
+    {"site.indexnow_key", "", indexnow_key(AT(indexnow_key)), applied, "With it, pages whose content changed are announced through IndexNow."},
 
     {"sitemap.urls", "", list<std::string>(AT(sitemap.urls), "URLs", &Value::as_url), applied, "By default those in `robots.txt`, else `/sitemap.xml`."},
     {"sitemap.interval", "15m", duration(AT(sitemap.interval), "0s", "365d"), applied, "Shortest time between routine walks. With `0s`, only the first walk and requested ones run."},
@@ -139,6 +161,11 @@ std::vector<Entry> entries() {
     {"admission.worker.misses", "256", integer(AT(admission.slots[3].misses), 1, 100'000), restart, "Lease calls waiting for work."},
     {"admission.max_waiters", "1024", integer(AT(admission.max_waiters), 0, 1'000'000), restart, "Requests of one class that may wait at one gate."},
     {"admission.timeout", "2s", duration(AT(admission.timeout), "0s", "5m"), restart, "Longest wait for a slot."},
+
+    {"notify.indexnow_url", "https://api.indexnow.org/indexnow", kind<std::string>(AT(notify.indexnow_url), "URL", &Value::as_url), applied, "Where sites with `site.indexnow_key` announce changed pages."},
+    {"notify.webhook_url", "", kind<std::string>(AT(notify.webhook_url), "URL", &Value::as_url), applied, "Gets events as JSON."},
+    {"notify.webhook_secret", "", secret(AT(notify.webhook_secret)), applied, "Signs what is sent to `notify.webhook_url`."},
+    {"notify.interval", "1m", duration(AT(notify.interval), "10ms", "24h"), applied, "Shortest time between two batches to IndexNow or the webhook."},
 
     {"poll.fast", "100ms", duration(AT(poll.fast), "1ms", "1m"), applied, "A role's wait between polls after work."},
     {"poll.idle", "5s", duration(AT(poll.idle), "1ms", "1m"), applied, "What that wait doubles up to. Without notifications the ceiling is 1 s."},

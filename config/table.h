@@ -28,6 +28,9 @@ struct Entry {
   std::string help;
 };
 
+// Keys that begin so are also keys of each of [[sites]].
+inline constexpr std::string_view kSitePrefix = "site.";
+
 const std::vector<Entry>& table();
 
 // docs/settings.md's table.

@@ -10,7 +10,8 @@ Refresher::Refresher(Node& node)
 
 Task<bool> Refresher::refresh(std::vector<UrlKey> keys) {
   for (UrlKey& key : keys) {
-    if (!batch_.add(key.id, {std::move(key.url)})) co_return false;
+    const TargetId id = key.id;
+    if (!batch_.add(id, {std::move(key)})) co_return false;
   }
   co_return co_await batch_.flush(Clock::now() + 10s);
 }
@@ -19,7 +20,7 @@ Task<> Refresher::store(const Batcher<TargetId, Refresh>::Jobs& jobs) {
   co_await node_.database.run([&](storage::Connection& db) {
     std::vector<UrlKey> keys;
     keys.reserve(jobs.size());
-    for (const auto& job : jobs) keys.push_back({job.payload.url, job.key});
+    for (const auto& job : jobs) keys.push_back(job.payload.key);
     storage::refresh_targets(db, keys);
   });
   node_.wakeups.announce(Topic::render);

@@ -17,7 +17,7 @@ class Refresher : public Role {
 
  private:
   struct Refresh {
-    std::string url;
+    UrlKey key;
     void merge(const Refresh& /*later*/) {}
   };
   Task<> store(const Batcher<TargetId, Refresh>::Jobs& jobs);

@@ -8,13 +8,13 @@ namespace {
 // measured against an hour.
 constexpr std::string_view kClaim = R"(
   WITH RECURSIVE room AS (
-    SELECT CASE WHEN paused OR retry_at > now() THEN 0 ELSE $1::int END AS n, retry_at FROM cluster, sites
+    SELECT CASE WHEN paused OR retry_at > now() THEN 0 ELSE $1::int END AS n, retry_at FROM cluster, sites WHERE id = $7
   ), intervals(s) AS (
-    SELECT min(interval_s) FROM targets
+    SELECT min(interval_s) FROM targets WHERE site = $7
     UNION ALL
-    SELECT (SELECT min(interval_s) FROM targets WHERE interval_s > s) FROM intervals WHERE s IS NOT NULL
+    SELECT (SELECT min(interval_s) FROM targets WHERE site = $7 AND interval_s > s) FROM intervals WHERE s IS NOT NULL
   ), urgent AS (
-    SELECT id, priority, due_at FROM targets WHERE priority > 0 AND priority >= $5::real AND due_at <= now()
+    SELECT id, priority, due_at FROM targets WHERE site = $7 AND priority > 0 AND priority >= $5::real AND due_at <= now()
     ORDER BY priority DESC, due_at LIMIT (SELECT n FROM room) FOR NO KEY UPDATE SKIP LOCKED
   ), routine_room AS (
     SELECT CASE WHEN $5::real > 0 THEN 0 ELSE least(n, greatest($2::int, n - (SELECT count(*) FROM urgent))) END AS n
@@ -23,12 +23,12 @@ constexpr std::string_view kClaim = R"(
     SELECT id, date_part('epoch', now() - due_at) / coalesce(nullif(s, 0), 3600) AS lateness
     FROM intervals, LATERAL (
       SELECT id, due_at FROM targets
-      WHERE interval_s = s AND due_at <= now() AND id NOT IN (SELECT id FROM urgent)
+      WHERE site = $7 AND interval_s = s AND due_at <= now() AND id NOT IN (SELECT id FROM urgent)
       ORDER BY due_at LIMIT (SELECT n FROM routine_room) FOR NO KEY UPDATE SKIP LOCKED) due
     ORDER BY lateness DESC LIMIT (SELECT n FROM routine_room)
   ), warm AS (
     SELECT id, due_at FROM targets
-    WHERE interval_s = 0 AND due_at > now() AND attempts = 0 AND listed
+    WHERE site = $7 AND interval_s = 0 AND due_at > now() AND attempts = 0 AND listed
     ORDER BY due_at
     LIMIT (SELECT greatest(0, least($3::int, n - (SELECT count(*) FROM urgent) - (SELECT count(*) FROM routine))) FROM room)
     FOR NO KEY UPDATE SKIP LOCKED
@@ -56,9 +56,9 @@ constexpr std::string_view kClaim = R"(
   UNION ALL
   SELECT NULL, NULL, NULL,
          date_part('epoch', CASE WHEN retry_at > now() THEN retry_at ELSE (
-           SELECT min((SELECT min(due_at) FROM targets WHERE interval_s = s AND due_at > now())) FROM intervals) END - now()),
+           SELECT min((SELECT min(due_at) FROM targets WHERE site = $7 AND interval_s = s AND due_at > now())) FROM intervals) END - now()),
          3, 0,
-         (SELECT true FROM targets WHERE interval_s = 0 AND due_at > now() AND attempts = 0 AND listed
+         (SELECT true FROM targets WHERE site = $7 AND interval_s = 0 AND due_at > now() AND attempts = 0 AND listed
           ORDER BY due_at LIMIT 1),
          NULL
   FROM room WHERE n > (SELECT count(*) FROM chosen) OR retry_at > now()
@@ -72,7 +72,10 @@ const std::string kLeased = R"(
          WHERE lease_expires_at > now() ORDER BY t.id FOR NO KEY UPDATE OF t))";
 
 Lease lease_of(const Row& row, int priority_column) {
-  return {{row.as<TargetId>(0), row.integer(1)}, row.text(2), row.time(3).value_or(WallTime{}), row.real(priority_column)};
+  return {{row.as<TargetId>(0), row.integer(1)},
+          row.text(2),
+          row.time(3).value_or(WallTime{}),
+          row.real(priority_column)};
 }
 
 std::vector<Lease> leases_of(const Rows& rows) {
@@ -93,8 +96,9 @@ Param secrets(std::span<const LeaseToken> tokens) {
 
 Claim claim(Connection& connection, const ClaimRequest& request) {
   Claim claimed;
-  for (const Row& row : connection.query(kClaim, {request.limit, request.routine_share, request.warm,
-                                                  request.lease, request.least_priority, priority::kAwaited})) {
+  for (const Row& row :
+       connection.query(kClaim, {request.limit, request.routine_share, request.warm, request.lease,
+                                 request.least_priority, priority::kAwaited, request.site})) {
     if (row.null(0)) {
       if (!row.null(3)) claimed.next_due = row.duration(3);
       claimed.more_to_warm = row.boolean(6);
@@ -106,15 +110,17 @@ Claim claim(Connection& connection, const ClaimRequest& request) {
   return claimed;
 }
 
-void offer_trial(Connection& connection) {
+void offer_trial(Connection& connection, SiteId site) {
+  // A small site may have no page near a random id, and then has few enough to choose among directly.
   connection.query(R"(
     WITH start AS MATERIALIZED (SELECT ((random() * 2 - 1) * 9e18)::bigint AS id FROM cluster WHERE NOT paused)
     UPDATE targets SET due_at = now(), priority = greatest(priority, $1::real)
-    WHERE attempts = 0 AND id = (
-      SELECT id FROM ((SELECT id, attempts FROM targets WHERE id >= (SELECT id FROM start) ORDER BY id LIMIT 1000)
+    WHERE attempts = 0 AND EXISTS (SELECT FROM start) AND id = (
+      SELECT id FROM ((SELECT id, site, attempts FROM targets WHERE id >= (SELECT id FROM start) ORDER BY id LIMIT 1000)
                       UNION ALL
-                      (SELECT id, attempts FROM targets WHERE id < (SELECT id FROM start) ORDER BY id LIMIT 1000)) near
-      WHERE attempts = 0 LIMIT 1))", {priority::kTrial});
+                      (SELECT * FROM (SELECT id, site, attempts FROM targets WHERE site = $2 LIMIT 1000) few ORDER BY random())) near
+      WHERE attempts = 0 AND site = $2 LIMIT 1))",
+                   {priority::kTrial, site});
 }
 
 std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToken> tokens) {
@@ -184,15 +190,16 @@ void make_due(Connection& connection, std::span<const TargetId> targets, Urgency
 }
 
 void refresh_targets(Connection& connection, std::span<const UrlKey> keys) {
-  connection.query(R"(
-    INSERT INTO targets AS t (id, url, due_at, priority, listed, unlisted_at)
-    SELECT id, url, now(), 1, false, now() FROM unnest($1::bigint[], $2::text[]) AS k(id, url) ORDER BY id
+  connection.query(
+      R"(
+    INSERT INTO targets AS t (id, url, site, due_at, priority, listed, unlisted_at)
+    SELECT k.*, now(), 1, false, now() FROM unnest($1::bigint[], $2::text[], $3::bigint[]) AS k(id, url, site) ORDER BY id
     ON CONFLICT (id) DO UPDATE
     SET priority = greatest(t.priority, 1 + demand_now(t.demand, t.asked_at)),
         due_at = CASE WHEN t.lease_expires_at > now() THEN t.due_at ELSE least(t.due_at, now()) END,
         requeue = coalesce(t.lease_expires_at > now(), false),
         unlisted_at = CASE WHEN NOT t.listed THEN now() END)",
-                   {Param::array(keys, &UrlKey::id), Param::array(keys, &UrlKey::url)});
+      {Param::array(keys, &UrlKey::id), Param::array(keys, &UrlKey::url), Param::array(keys, &UrlKey::site)});
 }
 
 void render_a_page_of(Connection& connection, SourceId source) {
@@ -204,7 +211,8 @@ void render_a_page_of(Connection& connection, SourceId source) {
 }
 
 void pause_claims(Connection& connection, SiteId site, Duration pause) {
-  connection.query("UPDATE sites SET retry_at = greatest(retry_at, now() + $2::interval) WHERE id = $1", {site, pause});
+  connection.query("UPDATE sites SET retry_at = greatest(retry_at, now() + $2::interval) WHERE id = $1",
+                   {site, pause});
 }
 
 }  // namespace prerenderd::storage

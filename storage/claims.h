@@ -18,6 +18,7 @@ struct ClaimRequest {
   int warm = 0;           // never-rendered targets that may be taken early, if places are left
   Duration lease{};
   double least_priority = priority::kRoutine;
+  SiteId site{};
 };
 
 struct Claim {
@@ -31,7 +32,7 @@ Claim claim(Connection& connection, const ClaimRequest& request);
 
 // Puts a random page with no failure first in line. Pages that always fail would make any outage look
 // endless.
-void offer_trial(Connection& connection);
+void offer_trial(Connection& connection, SiteId site);
 
 // Each of these touches only leases that are still good, and gives those.
 std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToken> tokens);

@@ -18,12 +18,14 @@ void save_link_rules(Connection& connection, SiteId site, const LinkRules& rules
                    {site, rules.has_sitemap, nlohmann::json(rules.robots).dump()});
 }
 
-std::size_t add_links(Connection& connection, SiteId site, std::optional<TargetId> from, std::span<const UrlKey> pages) {
+std::size_t add_links(Connection& connection, SiteId site, std::optional<TargetId> from,
+                      std::span<const UrlKey> pages) {
   if (pages.empty()) return 0;
   std::size_t created = 0;
   connection.transaction([&] {
     // A page that was rendered before any link led to it is rendered again, for its own links.
-    created = connection.query(R"(
+    created = connection
+                  .query(R"(
       WITH page AS (
         SELECT CASE WHEN $2::bigint IS NULL THEN 0
                     ELSE (SELECT CASE WHEN listed THEN 1 ELSE depth + 1 END
@@ -38,7 +40,7 @@ std::size_t add_links(Connection& connection, SiteId site, std::optional<TargetI
         SELECT * FROM wanted WHERE NOT unlinked
         UNION ALL
         (SELECT * FROM wanted WHERE unlinked
-         LIMIT CASE WHEN EXISTS (SELECT FROM wanted WHERE unlinked) THEN greatest($6 - (SELECT count(*) FROM links), 0) END)
+         LIMIT CASE WHEN EXISTS (SELECT FROM wanted WHERE unlinked) THEN greatest($6 - (SELECT count(*) FROM links JOIN targets ON id = target_id AND site = $1), 0) END)
       ), made_due AS (
         INSERT INTO targets AS t (site, id, url, due_at, listed, unlisted_at)
         SELECT $1, id, url, now(), false, now() FROM admitted WHERE unlinked ORDER BY id
@@ -49,8 +51,9 @@ std::size_t add_links(Connection& connection, SiteId site, std::optional<TargetI
         ON CONFLICT (target_id) DO UPDATE SET depth = least(l.depth, excluded.depth), linked_at = now()
       )
       SELECT count(*) FROM admitted WHERE unlinked)",
-        {site, from, Param::array(pages, &UrlKey::id), Param::array(pages, &UrlKey::url), sitemap::kMaxLinkDepth,
-         sitemap::kMaxLinkedPages})[0].as<std::size_t>(0);
+                         {site, from, Param::array(pages, &UrlKey::id), Param::array(pages, &UrlKey::url),
+                          sitemap::kMaxLinkDepth, sitemap::kMaxLinkedPages})[0]
+                  .as<std::size_t>(0);
   });
   return created;
 }

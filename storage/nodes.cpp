@@ -14,7 +14,8 @@ ClusterView beat(Connection& connection, const Heartbeat& heartbeat) {
     )
     SELECT EXISTS (SELECT FROM held WHERE role = 'ingest'), EXISTS (SELECT FROM held WHERE role = 'probe'),
            paused, 1 + (SELECT count(*) FROM nodes WHERE id <> $1 AND seen_at > now() - $6::interval),
-           EXISTS (SELECT FROM canaries WHERE tripped), (SELECT date_part('epoch', max(retry_at) - now()) FROM sites)
+           EXISTS (SELECT FROM canaries WHERE tripped), 
+           (SELECT date_part('epoch', min(coalesce(retry_at, now())) - now()) FROM sites WHERE removed_at IS NULL)
     FROM cluster)",
                                      {heartbeat.node_id, heartbeat.name, PRERENDERD_VERSION, heartbeat.roles,
                                       Param::array(heartbeat.wanted), heartbeat.lease});

@@ -23,7 +23,7 @@ struct ClusterView {
   bool paused = false;
   int live_nodes = 1;
   bool canary_tripped = false;
-  Duration claims_resume_in{};  // while the origin has asked for a pause
+  Duration claims_resume_in{};  // while the origin of every site has asked for a pause
 };
 
 ClusterView beat(Connection& connection, const Heartbeat& heartbeat);

@@ -24,7 +24,8 @@ Text encode_history(const History& history) {
   if (history.empty()) return std::nullopt;
   json all;
   for (const auto& [field, past] : history) {
-    json& one = all[field] = {{"restlessness", past.restlessness}, {"effect", past.effect}, {"undecided", past.undecided}};
+    json& one = all[field] = {
+        {"restlessness", past.restlessness}, {"effect", past.effect}, {"undecided", past.undecided}};
     if (past.judged_by) one["judged_by"] = *past.judged_by;
     if (past.moved_from) one["moved_from"] = *past.moved_from;
   }
@@ -126,7 +127,9 @@ void create_sources(Connection& connection, SiteId site, std::span<const SourceI
   }
   std::map<SourceId, const SourceIdentity*> unique;
   for (const SourceIdentity* source : sources) unique[source->id] = source;
-  const auto column = [&](auto pick) { return Param::array(unique, [&](auto& pair) { return pick(*pair.second); }); };
+  const auto column = [&](auto pick) {
+    return Param::array(unique, [&](auto& pair) { return pick(*pair.second); });
+  };
   // A site that starts to need a key keeps its sources. A rule's headers are never stored.
   connection.query(
       R"(
@@ -140,7 +143,9 @@ void create_sources(Connection& connection, SiteId site, std::span<const SourceI
        column([](auto& s) { return s.shape ? std::optional(shape_id(s)) : std::nullopt; }),
        column([](auto& s) { return s.request.method; }), column([](auto& s) { return s.request.url; }),
        column([](auto& s) { return s.request.body; }), column([](auto& s) {
-         return s.rule || s.request.headers.empty() ? "" : encode({s.request.headers.begin(), s.request.headers.end()});
+         return s.rule || s.request.headers.empty()
+                    ? ""
+                    : encode({s.request.headers.begin(), s.request.headers.end()});
        }),
        column([](auto& s) { return s.kind; }),
        column([](auto& s) { return s.credentials ? std::optional(s.credentials->id) : std::nullopt; })});
@@ -151,12 +156,14 @@ Sources lock_sources(Connection& connection, std::span<const SourceId> ids) {
   if (ids.empty()) return sources;
   static const std::string kLock = fmt::format(R"(
     SELECT id, kind, shape_id, url, fields, (SELECT history FROM shapes WHERE id = shape_id), {}
-    FROM sources WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE)", kColumns.select());
+    FROM sources WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE)",
+                                               kColumns.select());
   for (const Row& row : connection.query(kLock, {Param::array(ids)})) {
     Source& source = sources.rows[row.as<SourceId>(0)] = {
         row.as<SourceId>(0), row.as<SourceKind>(1), Codec<std::optional<ShapeId>>::read(row, 2), row.text(3)};
     if (!row.null(4)) source.last = Reading{decode_fields(row.view(4))};
-    if (!row.null(5) && !sources.priors.contains(*source.shape)) sources.priors[*source.shape] = decode_history(row.view(5));
+    if (!row.null(5) && !sources.priors.contains(*source.shape))
+      sources.priors[*source.shape] = decode_history(row.view(5));
     kColumns.read(source, row, 6);
   }
   return sources;
@@ -176,16 +183,20 @@ void save_sources(Connection& connection, const Sources& before, const Sources& 
     static const Fields kUnread;
     std::vector<Param> params{
         Param::array(rows, &Source::id),
-        if_new([](auto& s) -> auto& { return s.last ? s.last->fields : kUnread; }, [](auto& s) { return encode(s.last->fields); }),
+        if_new([](auto& s) -> auto& { return s.last ? s.last->fields : kUnread; },
+               [](auto& s) { return encode(s.last->fields); }),
         if_new([](auto& s) { return s.version; }, [](auto& s) { return json(s.last_change).dump(); }),
         if_new([](auto& s) -> auto& { return s.url; }, [](auto& s) { return s.url; })};
-    const std::string arrays = kColumns.bind(params, rows, [](const Source* source) -> auto& { return *source; });
+    const std::string arrays =
+        kColumns.bind(params, rows, [](const Source* source) -> auto& { return *source; });
     connection.query_with(fmt::format(R"(
       UPDATE sources s
       SET fields = coalesce(n.fields, s.fields), last_change = coalesce(n.last_change, s.last_change),
           url = coalesce(n.url, s.url), {}
       FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], {}) AS n(id, fields, last_change, url, {})
-      WHERE s.id = n.id AND s.id = ANY($1::bigint[]))", kColumns.assign_from("n"), arrays, kColumns.names()), params);
+      WHERE s.id = n.id AND s.id = ANY($1::bigint[]))",
+                                      kColumns.assign_from("n"), arrays, kColumns.names()),
+                          params);
   }
   // A prior is only advice, so one that two transactions write at once may lose a step.
   for (const auto& [shape, prior] : after.priors) {
@@ -219,7 +230,8 @@ RecordedProbes record_probes(Connection& connection, std::vector<ProbeRecord> pr
       const Source& source = found->second;
       History& prior = after.priors[source.shape.value_or(ShapeId{})];
       record.probe.sent_at = now - record.age;
-      Probed probed = on_probe(source, prior, record.probe, {now, dry_run, next_candidate(connection, source)});
+      Probed probed =
+          on_probe(source, prior, record.probe, {now, dry_run, next_candidate(connection, source)});
       // A hint that arrived during the probe keeps the source urgent.
       if (record.reschedule && probed.source.lane != ProbeLane::urgent) {
         probed.source.due_at = record.reschedule(source, probed.source, now);
@@ -278,21 +290,21 @@ void set_rule_sources(Connection& connection, SiteId site, std::span<const RuleS
   });
 }
 
-std::optional<TargetId> apply_rules(Connection& connection, SiteId site, const std::vector<Rule>& rules, TargetId from,
+std::optional<TargetId> apply_rules(Connection& connection, const std::vector<Rule>& rules, TargetId from,
                                     Duration verified_interval) {
   constexpr std::size_t kTargets = 2000;
   const Rows rows = connection.query(R"(
     SELECT id, url, (SELECT s.id FROM baselines JOIN sources s ON s.id = source_id
-                     WHERE target_id = t.id AND s.rule IS NOT NULL LIMIT 1)
+                     WHERE target_id = t.id AND s.rule IS NOT NULL LIMIT 1), site
     FROM targets t WHERE t.id >= $1 ORDER BY t.id LIMIT $2)",
                                      {from, kTargets});
-  std::vector<RuleSource> wrong;
+  std::map<SiteId, std::vector<RuleSource>> wrong;
   for (const Row& row : rows) {
     RuleSource wanted{row.as<TargetId>(0), rule_source(rules, row.view(1))};
     const bool right = wanted.source ? !row.null(2) && row.as<SourceId>(2) == wanted.source->id : row.null(2);
-    if (!right) wrong.push_back(std::move(wanted));
+    if (!right) wrong[row.as<SiteId>(3)].push_back(std::move(wanted));
   }
-  set_rule_sources(connection, site, wrong, verified_interval);
+  for (const auto& [site, wanted] : wrong) set_rule_sources(connection, site, wanted, verified_interval);
   return rows.size() < kTargets ? std::nullopt : std::optional(rows[kTargets - 1].as<TargetId>(0));
 }
 

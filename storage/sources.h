@@ -50,7 +50,7 @@ void set_rule_sources(Connection& connection, SiteId site, std::span<const RuleS
                       Duration verified_interval);
 
 // The same for some targets from the id `from` on. Gives where to go on, or nothing at the end.
-std::optional<TargetId> apply_rules(Connection& connection, SiteId site, const std::vector<Rule>& rules, TargetId from,
+std::optional<TargetId> apply_rules(Connection& connection, const std::vector<Rule>& rules, TargetId from,
                                     Duration verified_interval);
 
 // Ties the baseline of a rule's source that was probed both before and after the target's render, with no

@@ -12,6 +12,11 @@ constexpr std::size_t kPackedPageBytes = 12;
 constexpr int kOpenTrials = 8;
 constexpr std::size_t kTrialCandidates = 1000;
 
+// Two sites may read the same sitemap.
+std::int64_t id_of(const Document& document, SiteId site) {
+  return stable_hash(document.url) ^ static_cast<std::int64_t>(site);
+}
+
 // Little-endian, whatever the node is.
 char* put(char* at, std::uint64_t value, int bytes) {
   for (int each = 0; each < bytes; ++each) *at++ = static_cast<char>(value >> (8 * each));
@@ -85,7 +90,7 @@ void judge_trials(Connection& connection) {
 
 }  // namespace
 
-sitemap::Documents load_documents(Connection& connection) {
+sitemap::Documents load_documents(Connection& connection, SiteId site) {
   judge_trials(connection);
   sitemap::Documents documents;
   connection.transaction([&] {
@@ -94,7 +99,8 @@ sitemap::Documents load_documents(Connection& connection) {
       SELECT url, etag, last_modified, date_part('epoch', read_at), keyed_by, skipped, pages, departed, believed,
              date_part('epoch', held_since), trials, changed, stamp, date_part('epoch', stamped_at), children,
              from_robots
-      FROM sitemaps)");
+      FROM sitemaps WHERE site = $1)",
+                     {site});
     for (bool more = true; more;) {
       const Rows rows = connection.query("FETCH 8 FROM documents");
       for (const Row& row : rows) documents.emplace(row.text(0), document_from(row));
@@ -109,41 +115,42 @@ void save_document(Connection& connection, WalkNumber walk, const Document& docu
   std::string children;
   for (const std::string& child : document.children) children.append(child).append("\n");
   connection.transaction([&] {
+    const SiteId site = site_of(connection, walk);
     connection.query(
         R"(
       INSERT INTO sitemaps AS s (id, url, etag, last_modified, read_at, keyed_by, skipped, believed, held_since,
-                                 trials, changed, stamp, stamped_at, children, departed, pages, from_robots)
-      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, coalesce($16::bytea, ''), $17)
+                                 trials, changed, stamp, stamped_at, children, departed, pages, from_robots, site)
+      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, coalesce($16::bytea, ''), $17, $18)
       ON CONFLICT (id) DO UPDATE
       SET etag = $3, last_modified = $4, read_at = $5, keyed_by = $6, skipped = $7, believed = $8, held_since = $9,
           trials = $10, changed = $11, stamp = $12, stamped_at = $13, children = $14, departed = $15,
           pages = coalesce($16, s.pages), from_robots = $17)",
-        {stable_hash(document.url), document.url, document.validators.etag, document.validators.last_modified,
+        {id_of(document, site), document.url, document.validators.etag, document.validators.last_modified,
          document.read_at, document.keyed_by, document.skipped, document.believed, document.held_since,
          document.trust.trials, document.trust.changed, document.trust.stamp, document.trust.stamped_at,
          children, packed(document.departed), pages_differ ? packed(document.pages) : Param(std::nullopt),
-         document.from_robots});
+         document.from_robots, site});
     count_in_walk(connection, walk, {});
   });
 }
 
 void forget_document(Connection& connection, WalkNumber walk, const Document& document) {
   connection.transaction([&] {
-    connection.query("DELETE FROM sitemaps WHERE id = $1", {stable_hash(document.url)});
+    connection.query("DELETE FROM sitemaps WHERE id = $1", {id_of(document, site_of(connection, walk))});
     count_in_walk(connection, walk, {});
   });
 }
 
-std::vector<Page> open_trials(Connection& connection, const Document& document, std::span<const Page> moved) {
+std::vector<Page> open_trials(Connection& connection, const Document& document, std::span<const Page> moved,
+                              SiteId site) {
   moved = moved.first(std::min(moved.size(), kTrialCandidates));
-  const Rows rows =
-      connection.query(R"(
+  const Rows rows = connection.query(R"(
     INSERT INTO lastmod_trials (sitemap_id, target_id, text_hash)
     SELECT s.id, target_id, min(text_hash) FROM sitemaps s, snapshots
     WHERE s.id = $1 AND target_id = ANY($2::bigint[]) GROUP BY s.id, target_id
     ORDER BY target_id LIMIT greatest($3 - (SELECT count(*) FROM lastmod_trials WHERE sitemap_id = $1), 0)
     ON CONFLICT DO NOTHING RETURNING target_id)",
-                       {stable_hash(document.url), Param::array(moved, &Page::id), kOpenTrials});
+                                     {id_of(document, site), Param::array(moved, &Page::id), kOpenTrials});
   std::vector<Page> opened;
   for (const TargetId id : rows.ids<TargetId>())
     opened.push_back(*std::ranges::lower_bound(moved, id, {}, &Page::id));

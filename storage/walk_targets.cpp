@@ -21,39 +21,40 @@ std::optional<sitemap::Lastmod> lastmod_of(const Listing& listing) {
 }
 
 // Keys are printable ASCII with no backslash, so COPY needs nothing escaped.
-void format_row(std::string& row, const Listing& listing, WallTime now) {
+void format_row(std::string& row, SiteId site, const Listing& listing, WallTime now) {
   const WallTime due = now + listing.due_in;
   const auto day = std::chrono::floor<std::chrono::days>(due);
   const std::chrono::year_month_day date(day);
   const std::chrono::hh_mm_ss time(due - day);
   fmt::memory_buffer text;
-  fmt::format_to(fmt::appender(text), "{}\t{}-{:02}-{:02} {}:{:02}:{:02}.{:03}+0\tt\t",
-                 static_cast<std::int64_t>(listing.page.id), static_cast<int>(date.year()),
-                 static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), time.hours().count(),
-                 time.minutes().count(), time.seconds().count(), time.subseconds().count());
+  fmt::format_to(fmt::appender(text), "{}\t{}\t{}-{:02}-{:02} {}:{:02}:{:02}.{:03}+0\tt\t",
+                 static_cast<std::int64_t>(site), static_cast<std::int64_t>(listing.page.id),
+                 static_cast<int>(date.year()), static_cast<unsigned>(date.month()),
+                 static_cast<unsigned>(date.day()), time.hours().count(), time.minutes().count(),
+                 time.seconds().count(), time.subseconds().count());
   row.append(text.data(), text.size());
   row.append(lastmod_of(listing) ? fmt::format_int(listing.page.lastmod).c_str() : "\\N");
   row.append("\t").append(listing.url);
 }
 
-WalkCounts copy_new(Connection& connection, std::span<const Listing> listings) {
+WalkCounts copy_new(Connection& connection, SiteId site, std::span<const Listing> listings) {
   const WallTime now = *connection.query("SELECT date_part('epoch', now())")[0].time(0);
   auto next = listings.begin();
-  connection.copy("targets", {"id", "due_at", "listed", "lastmod", "url"}, [&](std::string& row) {
+  connection.copy("targets", {"site", "id", "due_at", "listed", "lastmod", "url"}, [&](std::string& row) {
     if (next == listings.end()) return false;
-    format_row(row, *next++, now);
+    format_row(row, site, *next++, now);
     return true;
   });
   return {.created = listings.size(),
           .created_soon = static_cast<std::size_t>(std::ranges::count(listings, true, &Listing::soon))};
 }
 
-WalkCounts upsert(Connection& connection, std::span<const Listing> listings) {
+WalkCounts upsert(Connection& connection, SiteId site, std::span<const Listing> listings) {
   // A row that was inserted, not updated, has no xmax.
   const Rows rows =
       connection.query(R"(
-    INSERT INTO targets AS t (id, due_at, listed, lastmod, url)
-    SELECT id, now() + due_in, true, lastmod, url
+    INSERT INTO targets AS t (site, id, due_at, listed, lastmod, url)
+    SELECT $5, id, now() + due_in, true, lastmod, url
     FROM unnest($1::bigint[], $2::interval[], $3::bigint[], $4::text[]) AS page (id, due_in, lastmod, url)
     ON CONFLICT (id) DO UPDATE
     SET listed = true, dropped = false, unlisted_at = NULL, lastmod = excluded.lastmod,
@@ -62,7 +63,7 @@ WalkCounts upsert(Connection& connection, std::span<const Listing> listings) {
     WHERE NOT t.listed
     RETURNING id, xmax = 0, rendered_at IS NULL AND lease IS NULL AND attempts = 0)",
                        {Param::array(listings, id_of), Param::array(listings, &Listing::due_in),
-                        Param::array(listings, lastmod_of), Param::array(listings, &Listing::url)});
+                        Param::array(listings, lastmod_of), Param::array(listings, &Listing::url), site});
   WalkCounts counts;
   for (const Row& row : rows) {
     if (row.boolean(1)) ++counts.created;
@@ -75,7 +76,7 @@ WalkCounts upsert(Connection& connection, std::span<const Listing> listings) {
 
 }  // namespace
 
-sitemap::Inventory take_inventory(Connection& connection) {
+sitemap::Inventory take_inventory(Connection& connection, SiteId site) {
   sitemap::Inventory inventory;
   connection.transaction([&] {
     connection.query(R"(
@@ -83,7 +84,8 @@ sitemap::Inventory take_inventory(Connection& connection) {
       SELECT id, CASE WHEN listed THEN 1
                       WHEN rendered_at IS NULL AND lease IS NULL AND attempts = 0 THEN 3
                       ELSE 2 END
-      FROM targets)");
+      FROM targets WHERE site = $1)",
+                     {site});
     for (bool more = true; more;) {
       const Rows rows = connection.query("FETCH 20000 FROM inventory");
       for (const Row& row : rows) inventory[row.as<TargetId>(0)].standing = row.as<Standing>(1);
@@ -94,11 +96,11 @@ sitemap::Inventory take_inventory(Connection& connection) {
   return inventory;
 }
 
-std::size_t fast_path_allowance(Connection& connection, std::size_t cap, Duration window) {
+std::size_t fast_path_allowance(Connection& connection, std::size_t cap, Duration window, SiteId site) {
   const Rows rows = connection.query(R"(
     WITH expired AS (DELETE FROM fast_path_grants WHERE granted_at <= now() - $1::interval)
-    SELECT coalesce(sum(targets), 0) FROM fast_path_grants WHERE granted_at > now() - $1::interval)",
-                                     {window});
+    SELECT coalesce(sum(targets), 0) FROM fast_path_grants WHERE granted_at > now() - $1::interval AND site = $2)",
+                                     {window, site});
   return cap - std::min(cap, rows[0].as<std::size_t>(0));
 }
 
@@ -107,11 +109,14 @@ WalkCounts list_targets(Connection& connection, WalkNumber walk, std::span<Listi
   WalkCounts counts;
   const auto store = [&](auto write) {
     connection.transaction([&] {
-      counts = write(connection, listings);
+      const SiteId site = site_of(connection, walk);
+      counts = write(connection, site, listings);
       if (counts.created_soon > 0) {
-        connection.query("INSERT INTO fast_path_grants (targets) VALUES ($1)", {counts.created_soon});
+        connection.query("INSERT INTO fast_path_grants (targets, site) VALUES ($1, $2)",
+                         {counts.created_soon, site});
       }
-      connection.query("UPDATE walk SET owes_listings = true WHERE NOT owes_listings");
+      connection.query("UPDATE walk SET owes_listings = true WHERE NOT owes_listings AND number = $1",
+                       {walk});
       count_in_walk(connection, walk, counts);
     });
   };

@@ -9,10 +9,10 @@
 // What a walk reads from and writes to `targets`.
 namespace prerenderd::storage {
 
-sitemap::Inventory take_inventory(Connection& connection);
+sitemap::Inventory take_inventory(Connection& connection, SiteId site = {});
 
 // What is left of `cap` for the fast path, given what took it within the last `window`.
-std::size_t fast_path_allowance(Connection& connection, std::size_t cap, Duration window);
+std::size_t fast_path_allowance(Connection& connection, std::size_t cap, Duration window, SiteId site = {});
 
 // Creates the targets, or lists those that exist. Sorts `listings`. Gives `created` and `created_soon`.
 WalkCounts list_targets(Connection& connection, WalkNumber walk, std::span<sitemap::Listing> listings);

@@ -10,40 +10,51 @@ void require_current(const Rows& updated) {
 }
 
 // Owed durably, because the walk that repeats a crashed one finds its targets already there.
-void advance_listings(Connection& connection) {
+void advance_listings(Connection& connection, WalkNumber walk) {
   connection.query(R"(
-    WITH owed AS (UPDATE walk SET owes_listings = false WHERE owes_listings RETURNING 1)
-    UPDATE cluster SET listings = listings + 1 WHERE EXISTS (SELECT FROM owed))");
+    WITH owed AS (UPDATE walk SET owes_listings = false WHERE owes_listings AND number = $1 RETURNING 1)
+    UPDATE cluster SET listings = listings + 1 WHERE EXISTS (SELECT FROM owed))",
+                   {walk});
 }
 
 }  // namespace
 
-std::optional<Duration> time_until_walk(Connection& connection, std::int64_t settings) {
-  const Rows rows = connection.query(R"(
-    SELECT CASE WHEN requested OR settings IS DISTINCT FROM $1 THEN 0
-                ELSE date_part('epoch', next_at - now()) END
-    FROM walk)",
-                                     {settings});
-  return rows[0].null(0) ? std::nullopt : std::optional(std::max(rows[0].duration(0), 0ms));
+std::map<SiteId, Duration> times_until_walks(Connection& connection,
+                                             const std::map<SiteId, std::int64_t>& settings) {
+  std::map<SiteId, Duration> waits;
+  for (const Row& row : connection.query(R"(
+         SELECT site, CASE WHEN requested OR settings IS DISTINCT FROM wanted THEN 0 ELSE date_part('epoch', next_at - now()) END
+         FROM walk JOIN unnest($1::bigint[], $2::bigint[]) AS k(site, wanted) USING (site))",
+                                         {Param::array(settings, [](auto& pair) { return pair.first; }),
+                                          Param::array(settings, [](auto& pair) { return pair.second; })})) {
+    if (!row.null(1)) waits[row.as<SiteId>(0)] = std::max(row.duration(1), 0ms);
+  }
+  return waits;
 }
 
-WalkNumber begin_walk(Connection& connection, std::int64_t node_id, std::int64_t settings,
-                      Duration interval) {
+WalkNumber begin_walk(Connection& connection, std::int64_t node_id, std::int64_t settings, Duration interval,
+                      SiteId site) {
   WalkNumber walk{};
   connection.transaction([&] {
     const Rows begun = connection.query(R"(
-      UPDATE walk SET number = number + 1, node_id = $1, settings = $2, requested = false, started_at = now(),
+      UPDATE walk SET number = nextval('walk_numbers'), node_id = $1, settings = $2, requested = false, started_at = now(),
                       failures = CASE WHEN settings = $2 THEN failures + 1 ELSE 1 END,
                       sitemaps = 0, sitemaps_left = 0, urls = 0, skipped = 0,
                       created = 0, created_soon = 0, unlisted = 0
-      RETURNING number, failures)",
-                                        {node_id, settings});
+      WHERE site = $3 RETURNING number, failures)",
+                                        {node_id, settings, site});
     walk = begun[0].as<WalkNumber>(0);
-    connection.query("UPDATE walk SET next_at = now() + $1::interval",
-                     {sitemap::wait_after_failure(interval, begun[0].as<int>(1))});
-    advance_listings(connection);
+    connection.query("UPDATE walk SET next_at = now() + $1::interval WHERE number = $2",
+                     {sitemap::wait_after_failure(interval, begun[0].as<int>(1)), walk});
+    advance_listings(connection, walk);
   });
   return walk;
+}
+
+SiteId site_of(Connection& connection, WalkNumber walk) {
+  const Rows rows = connection.query("SELECT site FROM walk WHERE number = $1", {walk});
+  require_current(rows);
+  return rows[0].as<SiteId>(0);
 }
 
 void count_in_walk(Connection& connection, WalkNumber walk, const WalkCounts& more,
@@ -74,8 +85,8 @@ std::optional<Duration> end_walk(Connection& connection, WalkNumber walk, const 
     if (failed && wait.value_or(interval) == interval) {
       wait = sitemap::wait_after_failure(interval, ended[0].as<int>(0));
     }
-    connection.query("UPDATE walk SET next_at = now() + $1::interval", {wait});
-    advance_listings(connection);
+    connection.query("UPDATE walk SET next_at = now() + $1::interval WHERE number = $2", {wait, walk});
+    advance_listings(connection, walk);
   });
   return wait;
 }
@@ -83,7 +94,7 @@ std::optional<Duration> end_walk(Connection& connection, WalkNumber walk, const 
 void abandon_walk(Connection& connection, WalkNumber walk) {
   connection.transaction([&] {
     connection.query("UPDATE walk SET node_id = NULL WHERE number = $1", {walk});
-    advance_listings(connection);
+    advance_listings(connection, walk);
   });
 }
 
@@ -100,11 +111,14 @@ json text_or_null(const Row& row, int column) {
   return row.view(column).empty() ? json() : json(row.text(column));
 }
 
-json held_sitemaps(Connection& connection) {
+json held_sitemaps(Connection& connection, std::optional<SiteId> site) {
   json held = json::array();
   for (const Row& row : connection.query(R"(
          SELECT url, date_part('epoch', held_since), believed, length(departed) / 12
-         FROM sitemaps WHERE held_since IS NOT NULL ORDER BY held_since, url LIMIT 100)")) {
+         FROM sitemaps WHERE held_since IS NOT NULL AND site = coalesce($1, site)
+           AND site IN (SELECT id FROM sites WHERE removed_at IS NULL)
+         ORDER BY held_since, url LIMIT 100)",
+                                         {site})) {
     held.push_back({{"url", row.text(0)},
                     {"since", time_or_null(row, 1)},
                     {"had", row.integer(2)},
@@ -119,16 +133,28 @@ void request_walk(Connection& connection) {
   connection.query("UPDATE walk SET requested = true");
 }
 
-json walk_status(Connection& connection) {
+void request_walk_of(Connection& connection, SiteId site) {
+  connection.query("UPDATE walk SET requested = true WHERE site = $1", {site});
+}
+
+int count_held_sitemaps(Connection& connection) {
+  return static_cast<int>(held_sitemaps(connection, std::nullopt).size());
+}
+
+json walk_status(Connection& connection, std::optional<SiteId> site) {
   const Rows rows = connection.query(R"(
     SELECT CASE WHEN EXISTS (SELECT FROM singletons s
                              WHERE role = 'ingest' AND s.node_id = w.node_id AND expires_at > now()) THEN 'walking'
                 WHEN requested OR next_at <= now() THEN 'due'
                 ELSE 'idle' END,
            date_part('epoch', started_at), date_part('epoch', CASE WHEN requested THEN now() ELSE next_at END),
-           sitemaps, sitemaps_left, urls, created, created_soon, unlisted, skipped,
+           sum(sitemaps) OVER (), sum(sitemaps_left) OVER (), sum(urls) OVER (), sum(created) OVER (),
+           sum(created_soon) OVER (), sum(unlisted) OVER (), sum(skipped) OVER (),
            date_part('epoch', ended_at), seconds, outcome, message, warning
-    FROM walk w)");
+    FROM walk w JOIN sites ON id = site WHERE CASE WHEN $1::bigint IS NULL THEN removed_at IS NULL ELSE site = $1 END
+    ORDER BY node_id IS NULL, NOT (requested OR coalesce(next_at <= now(), false)), outcome = 'complete', warning = '', ended_at DESC LIMIT 1)",
+                                     {site});
+  if (rows.empty()) throw Error("the site is not registered yet");
   const Row row = rows[0];
   return {{"state", row.text(0)},
           {"started_at", time_or_null(row, 1)},
@@ -145,7 +171,7 @@ json walk_status(Connection& connection) {
           {"outcome", text_or_null(row, 12)},
           {"message", text_or_null(row, 13)},
           {"warning", text_or_null(row, 14)},
-          {"held", held_sitemaps(connection)}};
+          {"held", held_sitemaps(connection, site)}};
 }
 
 }  // namespace prerenderd::storage

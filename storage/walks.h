@@ -1,11 +1,12 @@
 #pragma once
 
+#include <nlohmann/json.hpp>
+
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include <nlohmann/json.hpp>
-
+#include "scheduler/base/ids.h"
 #include "scheduler/sitemap/reader.h"
 #include "storage/postgres/connection.h"
 
@@ -14,12 +15,16 @@ namespace prerenderd::storage {
 // Every write of a walk carries its number, and throws Error once a later walk has begun.
 enum class WalkNumber : std::int64_t {};
 
-// Zero if a walk is due, as it is when `settings`, a hash, differs from the last walk's.
-// Nothing if there will be none until one is requested.
-std::optional<Duration> time_until_walk(Connection& connection, std::int64_t settings);
+// For each site, zero if a walk is due, as it is when `settings`, a hash, differs from the last walk's. A
+// site is left out if it will have none until one is requested.
+std::map<SiteId, Duration> times_until_walks(Connection& connection,
+                                             const std::map<SiteId, std::int64_t>& settings);
 
 // Schedules the next walk as if this one were to fail, so that a crash or an error repeats it.
-WalkNumber begin_walk(Connection& connection, std::int64_t node_id, std::int64_t settings, Duration interval);
+WalkNumber begin_walk(Connection& connection, std::int64_t node_id, std::int64_t settings, Duration interval,
+                      SiteId site = {});
+
+SiteId site_of(Connection& connection, WalkNumber walk);
 
 struct WalkCounts {
   std::size_t sitemaps = 0;
@@ -50,8 +55,13 @@ void abandon_walk(Connection& connection, WalkNumber walk);
 
 // Makes a walk due. One that is running does not count, since it may be past what changed.
 void request_walk(Connection& connection);
+void request_walk_of(Connection& connection, SiteId site);
 
-// `walk` in /v1/status.
-nlohmann::json walk_status(Connection& connection);
+// Sitemaps whose sudden loss of URLs is not believed yet.
+int count_held_sitemaps(Connection& connection);
+
+// `walk` in /v1/status. For all sites, the counts are sums, and the rest is of the walk that needs most
+// attention.
+nlohmann::json walk_status(Connection& connection, std::optional<SiteId> site = std::nullopt);
 
 }  // namespace prerenderd::storage

@@ -7,7 +7,8 @@
 
 namespace prerenderd {
 
-// Walks the sitemaps whenever a walk is due and this node holds the role.
+// Walks a site's sitemaps whenever its walk is due and this node holds the role, and keeps each target with
+// the site that has its origin.
 std::unique_ptr<Role> make_ingest(Node& node);
 
 }  // namespace prerenderd

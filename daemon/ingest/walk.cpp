@@ -62,8 +62,8 @@ Outcome Walk::outcome() const {
 
 Task<> Walk::read_site() {
   co_await node_.database.run([&](storage::Connection& db) {
-    inventory_ = storage::take_inventory(db);
-    documents_ = storage::load_documents(db);
+    inventory_ = storage::take_inventory(db, settings_->id);
+    documents_ = storage::load_documents(db, settings_->id);
     for (const auto& [url, document] : documents_) sitemap::recall_lastmods(document, inventory_);
   });
 
@@ -216,7 +216,6 @@ Task<> Walk::compare() {
   }
   for (const sitemap::Document* document : comparison.forgotten) co_await writer_.forget(*document);
 
-  node_.metrics.sitemap_held.Set(static_cast<double>(comparison.held.size()));
   if (comparison.held.empty()) co_return;
   const sitemap::Document& first = *comparison.held.front();
   spdlog::warn("{} lost {} of its {} URLs at once, so they stay listed until {} (sitemaps held: {})",
@@ -229,7 +228,8 @@ Task<> Walk::settle_links() {
   const bool has_sitemap = !documents_.empty() || !settings_->sitemap.urls.empty();
   if (robots_failed_ || (!has_sitemap && problems_ > 0)) co_return;
   const config::FollowLinks follow = settings_->sitemap.follow_links;
-  const bool follows = follow == config::FollowLinks::always || (follow == config::FollowLinks::automatic && !has_sitemap);
+  const bool follows =
+      follow == config::FollowLinks::always || (follow == config::FollowLinks::automatic && !has_sitemap);
   std::vector<UrlKey> homes;
   for (const std::string& origin : settings_->site.origins) {
     const auto key = settings_->site.key(origin + "/");

@@ -28,7 +28,8 @@ Task<> WalkWriter::list(std::vector<sitemap::Listing> listings) {
     const auto [window, max_per_walk] = settings_->sitemap.new_targets;
     const auto cap = static_cast<std::size_t>(max_per_walk);
     std::size_t allowance = cap - counts_.created_soon;
-    if (allowance > 0) allowance = std::min(allowance, storage::fast_path_allowance(db, cap, window));
+    if (allowance > 0)
+      allowance = std::min(allowance, storage::fast_path_allowance(db, cap, window, settings_->id));
     sitemap::plan_first_renders(listings, window, allowance);
 
     const storage::WalkCounts listed = storage::list_targets(db, walk_, listings);
@@ -44,8 +45,9 @@ Task<> WalkWriter::list(std::vector<sitemap::Listing> listings) {
 Task<> WalkWriter::store(const sitemap::Document& document, sitemap::Changes changes) {
   if (!changes.moved.empty()) {
     co_await flush();
-    std::vector<sitemap::Page> on_trial = co_await node_.database.run(
-        [&](storage::Connection& db) { return storage::open_trials(db, document, changes.moved); });
+    std::vector<sitemap::Page> on_trial = co_await node_.database.run([&](storage::Connection& db) {
+      return storage::open_trials(db, document, changes.moved, settings_->id);
+    });
     if (changes.hints == sitemap::Hints::ignore) {
       node_.metrics.sitemap_hints("ignored").Increment(static_cast<double>(changes.moved.size()));
     } else {

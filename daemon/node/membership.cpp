@@ -5,6 +5,7 @@
 
 #include "daemon/node/node.h"
 #include "storage/nodes.h"
+#include "storage/sites.h"
 
 namespace prerenderd {
 namespace {
@@ -34,9 +35,17 @@ bool Membership::leads(Singleton role) const {
 Task<> Membership::beat() {
   const Instant asked_at = Clock::now();
   const storage::Heartbeat heartbeat = heartbeat_of(node_);
+  const auto settings = node_.settings;
+  std::vector<storage::NamedSite> unregistered;
+  if (settings != registered_) {
+    for (const config::Settings& site : settings->sites) unregistered.push_back({site.id, site.name});
+  }
   try {
-    auto view =
-        co_await node_.control.run([&](storage::Connection& db) { return storage::beat(db, heartbeat); });
+    auto view = co_await node_.control.run([&](storage::Connection& db) {
+      if (!unregistered.empty()) storage::register_sites(db, unregistered);
+      return storage::beat(db, heartbeat);
+    });
+    registered_ = settings;
     answered_at_ = Clock::now();
     const bool returned = !std::exchange(database_up_, true);
     if (returned && std::exchange(warned_of_database_, false)) spdlog::info("the database is back");
@@ -51,7 +60,7 @@ Task<> Membership::beat() {
     canary_tripped_ = view.canary_tripped;
     claims_resume_at_ = asked_at + view.claims_resume_in;
     const bool resumed = std::exchange(paused_, view.paused) && !paused_;
-    if (returned || gained || resumed) {
+    if (returned || gained || resumed || !unregistered.empty()) {
       for (const Topic topic : {Topic::ingest, Topic::probe, Topic::trigger, Topic::render, Topic::pages}) {
         node_.wakeups.signal(topic).notify();
       }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string>
 #include <string_view>
 
+#include "config/settings.h"
 #include "http/loop.h"
 #include "scheduler/base/time.h"
 
@@ -41,6 +43,7 @@ class Membership {
   void lose_database(std::string_view cause);
 
   Node& node_;
+  std::shared_ptr<const config::Settings> registered_;  // whose sites the database knows
   Instant answered_at_{};
   std::array<Instant, 2> leads_until_{};
   bool paused_ = false;

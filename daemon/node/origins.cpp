@@ -22,6 +22,19 @@ Clock::duration ticks(Seconds span) {
 
 }  // namespace
 
+void address_to_site(const config::Settings& settings, http::Fetch& request) {
+  const config::Settings* site = settings.site_of(request.url);
+  Headers added = settings.origin_headers(request.url);
+  for (const auto& one : added)
+    std::erase_if(request.headers, [&](const auto& own) { return own.first == one.first; });
+  std::ranges::move(added, std::back_inserter(request.headers));
+  if (http::header(request.headers, "user-agent").empty())
+    request.headers.emplace_back("user-agent", kUserAgent);
+  if (http::header(request.headers, "accept-language").empty())
+    request.headers.emplace_back("accept-language", settings.site_for(request.url).accept_language());
+  if (site != nullptr) request.connect_to = site->connect_to.text();
+}
+
 struct Origins::Origin {
   // The stretch of a share's time that this node has reserved.
   struct Stretch {
@@ -96,9 +109,7 @@ Task<bool> Origins::turn(std::string name, Share share, Duration patience) {
 
 Task<http::Fetched> Origins::fetch(http::Fetch request) {
   const std::string name(origin_of(request.url));
-  for (auto& added : node_.settings->origin_headers(request.url)) request.headers.push_back(std::move(added));
-  if (http::header(request.headers, "user-agent").empty())
-    request.headers.emplace_back("user-agent", kUserAgent);
+  address_to_site(*node_.settings, request);
 
   http::Fetched answer = co_await node_.client.fetch(std::move(request));
   const bool timed_out = answer.failure == http::Fetched::Failure::timeout;

@@ -5,20 +5,26 @@
 #include <optional>
 #include <string>
 
+#include "config/settings.h"
 #include "http/client.h"
 #include "scheduler/base/time.h"
 
 namespace prerenderd {
 
+// Prerender's nginx configuration leaves a user agent with "Prerender" in it alone.
 inline constexpr const char* kUserAgent =
     "Mozilla/5.0 (compatible; Prerender; prerenderd/" PRERENDERD_VERSION ")";
 
 struct Node;
 
+// Adds what every request to a site carries: our user agent, the loop guard, its secret and language, and its
+// internal address. `request.url` is normalised.
+void address_to_site(const config::Settings& settings, http::Fetch& request);
+
 // The parts of an origin's rate limit. The numbers are stored.
 enum class Share {
-  pass = 0,  // four fifths: passes and walks
-  side = 1,  // one fifth: canary, around a render, repeats
+  pass = 0,   // four fifths: passes and walks
+  side = 1,   // one fifth: canary, around a render, repeats
   check = 2,  // at most half, for waiting requests; each of these also spends a turn of the pass
 };
 

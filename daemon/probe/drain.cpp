@@ -2,11 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
-#include "storage/invalidations.h"
 #include "storage/backlog.h"
+#include "storage/invalidations.h"
+#include "storage/sites.h"
 
 namespace prerenderd {
 namespace {
+
+// Of each of several sites, so that the queue always has room for another's.
+constexpr std::size_t kBacklogHead = 200;
 
 TriggerLimits limits_of(const config::Settings& settings) {
   const auto& trigger = settings.probe.trigger;
@@ -38,7 +42,8 @@ void Drain::renew_budget() {
 }
 
 bool Drain::submit(std::span<const storage::Detection> detections) {
-  if (!leading() || !budget_known_) return false;
+  // With several sites, all go through the backlog, which is read from each in turn.
+  if (!leading() || !budget_known_ || node_.settings->sites.size() > 1) return false;
   for (const storage::Detection& detection : detections) {
     const auto submitted = queue_.submit(detection.target, detection.demand);
     if (submitted != TriggerQueue::Submitted::queue_full && submitted != TriggerQueue::Submitted::budget)
@@ -92,17 +97,20 @@ Task<Polled> Drain::refill() {
   std::size_t taken = 0;
   if (work.backlog || work.invalidations) left_behind_ = true;
   if ((work.backlog || work.invalidations) && queue_.room() > queue_.depth() / 10) {
-    const std::size_t limit = queue_.depth() + queue_.in_flight() + queue_.room();
+    const std::vector<SiteId> sites = settings->site_ids();
+    std::size_t limit = queue_.depth() + queue_.in_flight() + queue_.room();
+    if (sites.size() > 1) limit = std::clamp<std::size_t>(limit / sites.size(), 1, kBacklogHead);
     fired_during_refill_.emplace();
-    const auto backlog = co_await node_.database.run(
-        [&](storage::Connection& db) { return storage::read_backlog(db, limit); });
+    const auto backlog = co_await node_.database.run([&](storage::Connection& db) {
+      return sites.size() > 1 ? storage::read_backlogs(db, sites, limit) : storage::read_backlog(db, limit);
+    });
     for (const storage::Detection& waiting : backlog) {
       if (queue_.holds(waiting.target) || fired_during_refill_->contains(waiting.target) || !leading())
         continue;
       taken += queue_.submit(waiting.target, waiting.demand) == TriggerQueue::Submitted::queued ? 1 : 0;
     }
     fired_during_refill_.reset();
-    left_behind_ = backlog.size() == limit;
+    left_behind_ = backlog.size() >= limit;
   }
   note_progress();
   co_return Polled{taken > 0 || more, more ? std::optional(0ms) : std::nullopt};

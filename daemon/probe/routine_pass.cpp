@@ -12,6 +12,7 @@ using Sources = std::optional<std::vector<storage::DueSource>>;
 
 // What the feeds of one pass share.
 struct Progress {
+  WallTime resumed_at{};  // by the database's clock
   std::int64_t total = 0;
   std::int64_t probed = 0;
   std::size_t unfinished = 0;
@@ -21,12 +22,12 @@ struct Progress {
 
 // One origin's part of a routine pass. If the rate covers every source each interval, or the order is
 // "sweep", it takes what was due at the start. Otherwise it makes as many probes as there are sources,
-// each when its worth has reached the threshold. A metered origin is always in value order, on its budget, but
-// takes only what was due at the start, or the pass would last for half a day.
+// each when its worth has reached the threshold. A metered origin is always in value order, on its budget,
+// but takes only what was due at the start, or the pass would last for half a day.
 class OriginFeed : public Feed {
  public:
-  OriginFeed(Node& node, std::string origin, Reach reach, const storage::OriginSample& sample, WallTime started_at,
-       Progress& progress)
+  OriginFeed(Node& node, std::string origin, Reach reach, const storage::OriginSample& sample,
+             WallTime started_at, Progress& progress)
       : node_(node),
         origin_(std::move(origin)),
         progress_(progress),
@@ -65,10 +66,11 @@ class OriginFeed : public Feed {
       if (--progress_.unfinished == 0) progress_.finished.notify();
     }
     // An origin with few sources must not wait for one with millions: it goes round again.
-    co_await progress_.finished.wait_until([this] { return progress_.unfinished == 0; },
-                                           Clock::now() + 1s);
+    co_await progress_.finished.wait_until([this] { return progress_.unfinished == 0; }, Clock::now() + 1s);
     if (finished_ && Clock::now() - round_began_ >= shortest_) {
-      horizon_ += std::chrono::floor<Duration>(Clock::now() - std::exchange(round_began_, Clock::now()));
+      round_began_ = Clock::now();
+      horizon_ =
+          std::max(horizon_, progress_.resumed_at + std::chrono::floor<Duration>(round_began_ - resumed_));
     }
     co_return std::vector<storage::DueSource>{};
   }
@@ -95,7 +97,8 @@ class OriginFeed : public Feed {
     if (auto urgent = storage::take_urgent_sources(db, origin_, limit); !urgent.empty()) return urgent;
     const auto horizon = counted_ ? std::nullopt : std::optional(horizon_);
     Sources sources = storage::next_due_sources(db, origin_, horizon, routine_, limit - limit / 4);
-    Sources first = storage::next_due_sources(db, origin_, horizon, first_, limit - (sources ? sources->size() : 0));
+    Sources first =
+        storage::next_due_sources(db, origin_, horizon, first_, limit - (sources ? sources->size() : 0));
     if (!sources) return first;
     if (first) std::ranges::move(*first, std::back_inserter(*sources));
     return sources;
@@ -106,7 +109,8 @@ class OriginFeed : public Feed {
   Progress& progress_;
   WallTime horizon_;
   std::size_t total_;
-  Instant round_began_ = Clock::now();
+  Instant resumed_ = Clock::now();
+  Instant round_began_ = resumed_;
   Seconds shortest_{};
   Seconds longest_{};
   double threshold_ = 0;
@@ -136,7 +140,8 @@ class UrgentFeed : public Feed {
 };
 
 // One feed that stops short stops them all; the pass is then resumed.
-Task<> run_feed(Node& node, Prober& prober, OriginFeed& feed, const std::function<bool()>& go_on, bool& whole) {
+Task<> run_feed(Node& node, Prober& prober, OriginFeed& feed, const std::function<bool()>& go_on,
+                bool& whole) {
   try {
     if (!co_await run_pass(node, prober, feed, Share::pass, [&] { return whole && go_on(); })) whole = false;
   } catch (...) {
@@ -149,7 +154,7 @@ Task<> run_feed(Node& node, Prober& prober, OriginFeed& feed, const std::functio
 
 Task<bool> run_routine_pass(Node& node, Prober& prober, const storage::SweepState& state,
                             std::function<bool()> go_on) {
-  Progress progress{.probed = state.probed};
+  Progress progress{.resumed_at = state.now, .probed = state.probed};
   const Reaches reaches = reaches_of(*node.settings);
   std::vector<std::string> metered;
   std::list<OriginFeed> feeds;

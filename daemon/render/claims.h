@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -17,22 +18,29 @@ class Claims {
   struct Claimed {
     std::vector<Lease> leases;
     std::optional<Duration> next;  // known time until there is more
+    void sooner(Duration wait) { next = std::max(1ms, std::min(wait, next.value_or(wait))); }
   };
   Task<Claimed> claim(int limit, Duration lease);
   // Probes the leases' rule sources, as far as the side share allows, so that a probe after the render
   // can tie the baseline to it. Never throws.
   Task<> probe_before(std::vector<Lease> leases);
 
-  void note_result(bool site_in_trouble);
+  void note_result(bool site_in_trouble,
+                   std::optional<SiteId> site = std::nullopt);  // without a site, for all
   // A render that sees its rule's source needs no probes around it.
   void note_rule(const std::string& rule, bool seen_by_render);
 
  private:
+  // Adds to `claimed`, and gives how many leases it took.
+  Task<int> claim_of(SiteId site, int limit, Duration lease, bool may_warm, Claimed& claimed);
+  Task<> share_out(int limit, Duration lease, Claimed& claimed);
   Task<> probe_one(LeaseToken token, SourceIdentity source, std::vector<LeaseToken>& probed);
 
   Node& node_;
   Prober& prober_;
-  ClaimPolicy policy_;
+  std::map<SiteId, ClaimPolicy> policies_;
+  ClaimPolicy warming_;  // render.warm_rate is for all sites together
+  SiteTurns turns_;
   std::set<std::string> rules_seen_by_renders_;
 };
 

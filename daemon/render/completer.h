@@ -19,7 +19,8 @@ class Completer : public Role {
 
   // One verdict each, once they are stored. Nothing if the database did not take them in time.
   // Only a renderer that can leave a request out has `trials`.
-  Task<std::optional<std::vector<Verdict>>> complete(std::vector<Finished> finished, Trials* trials = nullptr);
+  Task<std::optional<std::vector<Verdict>>> complete(std::vector<Finished> finished,
+                                                     Trials* trials = nullptr);
 
   Task<> run() override;
 
@@ -27,9 +28,14 @@ class Completer : public Role {
   struct Entry {
     Result result;
     Instant expires_at{};
+    SiteId site{};
     Verdict verdict;
     int tries = 0;
     bool stored = false;
+  };
+
+  struct KnownLinkRules : storage::LinkRules {
+    Instant good_until{};
   };
 
   struct Pending {
@@ -37,11 +43,13 @@ class Completer : public Role {
     void merge(const Pending& /*later*/) {}
   };
 
-  Task<std::vector<Result>> prepare(const std::vector<Finished>& finished, Trials* trials);
-  Task<bool> follows_links();
-  Task<> add_links(const Result& result);
+  Task<std::vector<Result>> prepare(const config::Settings& settings,
+                                    std::span<const Finished* const> finished, Trials* trials);
+  Task<bool> follows_links(SiteId site);
+  Task<> add_links(const Entry& entry);
   Task<> store(const Batcher<std::uint64_t, Pending>::Jobs& jobs);
   Task<> store_alone(Entry& entry);
+  // The entries are of one site.
   Task<> store_together(std::span<Entry* const> entries);
   void report(const Entry& entry);
   void follow_up(const Entry& entry);
@@ -53,8 +61,7 @@ class Completer : public Role {
   Claims& claims_;
   Batcher<std::uint64_t, Pending> batch_;
   std::uint64_t arrivals_ = 0;
-  storage::LinkRules link_rules_;
-  Instant link_rules_good_until_{};
+  std::map<SiteId, KnownLinkRules> link_rules_;
   std::set<ShapeId> repeated_shapes_;
   std::set<SourceId> repeating_;
   TaskGroup probes_;

@@ -8,19 +8,15 @@
 namespace prerenderd::serve {
 namespace {
 
-// Prerender's nginx configuration leaves a user agent with "Prerender" in it alone.
-constexpr const char* kUserAgent = "Mozilla/5.0 (compatible; Prerender; prerenderd/" PRERENDERD_VERSION ")";
 constexpr std::size_t kMaxBytes = 32UL << 20;
 
 }  // namespace
 
 Task<OriginAnswer> from_origin(Node& node, std::string url, bool gzip) {
-  http::Fetch fetch{.headers = node.settings->origin_headers(url),
-                    .timeout = node.settings->serve.origin_timeout,
-                    .max_bytes = kMaxBytes,
-                    .decompress = !gzip};
+  http::Fetch fetch{
+      .timeout = node.settings->serve.origin_timeout, .max_bytes = kMaxBytes, .decompress = !gzip};
   fetch.url = std::move(url);
-  fetch.headers.emplace_back("user-agent", kUserAgent);
+  address_to_site(*node.settings, fetch);
   fetch.headers.emplace_back("accept", "text/html,*/*;q=0.8");
   fetch.headers.emplace_back("accept-encoding", gzip ? "gzip" : "identity");
   http::Fetched fetched = co_await node.client.fetch(std::move(fetch));

@@ -14,7 +14,8 @@ struct Rule {
   enum class Source { json, jsonld, text };
 
   std::string name;
-  Pattern path;  // matched against a target's path
+  Pattern path;                      // matched against a target's path
+  std::vector<std::string> origins;  // of its site, if there are several
   Source source = Source::json;
   std::string url;  // json only; $1 to $9 stand for the groups of `path`, as they do in `body`
   std::string method = "GET";

@@ -130,8 +130,10 @@ std::optional<std::string> request_problem(const Rule& rule) {
 }  // namespace
 
 const Rule* rule_for(std::span<const Rule> rules, std::string_view url) {
-  const auto found =
-      std::ranges::find_if(rules, [&](const Rule& rule) { return rule.path.matches(path_of(url)); });
+  const auto found = std::ranges::find_if(rules, [&](const Rule& rule) {
+    return (rule.origins.empty() || std::ranges::find(rule.origins, origin_of(url)) != rule.origins.end()) &&
+           rule.path.matches(path_of(url));
+  });
   return found == rules.end() ? nullptr : &*found;
 }
 

@@ -34,6 +34,16 @@ std::optional<LeaseToken> LeaseToken::parse(std::string_view text) {
   return target && secret ? std::optional(LeaseToken{TargetId{*target}, *secret}) : std::nullopt;
 }
 
+std::vector<SiteId> SiteTurns::order(std::vector<Waiting> sites) {
+  const bool requests_first = ++rounds_ % 4 != 0;
+  std::ranges::sort(sites, {}, [&](const Waiting& one) {
+    return std::pair(!(requests_first && one.awaited), served_at_[one.site]);
+  });
+  std::vector<SiteId> ids(sites.size());
+  std::ranges::transform(sites, ids.begin(), &Waiting::site);
+  return ids;
+}
+
 int ClaimPolicy::warm_allowance(double rate, Instant now) {
   const Seconds elapsed = now - std::exchange(warmed_at_, now).value_or(now);
   warm_tokens_ = std::min(warm_tokens_ + rate * elapsed.count(), std::max(1.0, rate));

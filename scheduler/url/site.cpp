@@ -64,11 +64,13 @@ std::variant<UrlKey, KeyRefusal> Site::key(std::string_view url) const {
   if (matched && matched->exclude) return KeyRefusal::excluded;
   drop_params(*normal, matched);
   if (normal->size() > kMaxUrlBytes) return KeyRefusal::too_long;
-  const TargetId id{stable_hash(*normal)};
-  return UrlKey{std::move(*normal), id};
+  const TargetId target{stable_hash(*normal)};
+  const auto part = parts.find(origin_of(*normal));
+  return UrlKey{std::move(*normal), target, part == parts.end() ? id : part->second->id};
 }
 
 const Route* Site::route(std::string_view url) const {
+  if (const auto part = parts.find(origin_of(url)); part != parts.end()) return part->second->route(url);
   if (routes.empty()) return nullptr;
   const std::string_view path = path_of(url);
   const auto found = std::ranges::find_if(routes, [&](const Route& each) { return each.path.matches(path); });
@@ -76,7 +78,12 @@ const Route* Site::route(std::string_view url) const {
 }
 
 std::string Site::route_name(std::string_view url) const {
-  if (const Route* configured = route(url)) return configured->path.expression();
+  if (const Route* configured = route(url)) {
+    // Two sites may have the same route.
+    const auto part = parts.find(origin_of(url));
+    const Site& own = part == parts.end() ? *this : *part->second;
+    return (own.id == SiteId{} ? "" : own.origins.front() + " ") + configured->path.expression();
+  }
   const std::string_view path = path_of(url);
   const auto folder_end = path.find('/', 1);
   return std::string(origin_of(url))
@@ -84,7 +91,7 @@ std::string Site::route_name(std::string_view url) const {
 }
 
 bool Site::has_origin(std::string_view origin) const {
-  return std::ranges::find(origins, origin) != origins.end();
+  return parts.empty() ? std::ranges::find(origins, origin) != origins.end() : parts.contains(origin);
 }
 
 }  // namespace prerenderd

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -24,6 +26,7 @@ struct Route {
 struct UrlKey {
   std::string url;
   TargetId id{};  // stable_hash(url)
+  SiteId site{};
 
   bool operator==(const UrlKey&) const = default;
 };
@@ -41,6 +44,8 @@ struct Site {
   std::vector<std::string> origins;  // as origin_of() spells them
   std::vector<Route> routes;
   SiteId id{};
+  // Set where this stands for several sites. Each URL is then judged by the routes of its own.
+  std::map<std::string, std::shared_ptr<const Site>, std::less<>> parts;
 
   // The one function from a URL to a target.
   std::variant<UrlKey, KeyRefusal> key(std::string_view url) const;

@@ -1,12 +1,19 @@
 CREATE TABLE sites (
   id            bigint PRIMARY KEY,                     -- 0 is the site of [site]
   name          text NOT NULL DEFAULT 'default',
+  removed_at    timestamptz,                            -- from the settings
   retry_at      timestamptz,                            -- its origin asked that nothing be rendered until then
   has_sitemap   boolean,                                -- null until a walk can tell
   robots        text NOT NULL DEFAULT '[]'              -- JSON: the rules that bind the following of links
 );
 INSERT INTO sites (id) VALUES (0);
-ALTER TABLE walk ADD site bigint NOT NULL DEFAULT 0;
+ALTER TABLE cluster ADD homes bigint NOT NULL DEFAULT 0; -- hash of which origins each site had when last applied
+
+-- One row for each site. A number names one walk among those of all sites.
+CREATE SEQUENCE walk_numbers;
+SELECT setval('walk_numbers', number + 1) FROM walk;
+ALTER TABLE walk ADD site bigint PRIMARY KEY DEFAULT 0;
+ALTER TABLE fast_path_grants ADD site bigint NOT NULL DEFAULT 0;
 ALTER TABLE sitemaps ADD site bigint NOT NULL DEFAULT 0;
 
 -- What is known of where a snapshot came from moves off the table that claims rewrite.
@@ -33,6 +40,11 @@ ALTER TABLE targets
   DROP tied,
   ADD site    bigint NOT NULL DEFAULT 0,
   ADD dropped boolean NOT NULL DEFAULT false;           -- a sitemap listed it once
+
+DROP INDEX targets_due, targets_priority;
+CREATE INDEX targets_due ON targets (site, interval_s, due_at);
+CREATE INDEX targets_priority ON targets (site, priority DESC, due_at) WHERE priority > 0;
+CREATE INDEX targets_site_backlog ON targets (site, backlog_rank DESC) WHERE backlog_rank IS NOT NULL;
 
 -- Pages that were found by a link.
 CREATE TABLE links (

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "storage/walk_documents.h"
-#include "storage/walks.h"
 #include "storage/walk_targets.h"
+#include "storage/walks.h"
 #include "support/catch.h"
 #include "support/postgres.h"
 
@@ -18,6 +18,11 @@ using sitemap::Page;
 using sitemap::Standing;
 
 constexpr std::int64_t kSettings = 7;
+
+std::optional<Duration> time_until_walk(Connection& db, std::int64_t settings) {
+  const auto waits = times_until_walks(db, {{SiteId{}, settings}});
+  return waits.empty() ? std::nullopt : std::optional(waits.at(SiteId{}));
+}
 
 struct Walking {
   static Listing listing(int id, Standing standing = Standing::absent, bool soon = false) {

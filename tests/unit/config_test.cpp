@@ -5,6 +5,7 @@
 #include "config/load.h"
 #include "config/table.h"
 #include "metrics/catalogue.h"
+#include "scheduler/source/rule_source.h"
 #include "support/catch.h"
 #include "support/program.h"
 
@@ -147,6 +148,75 @@ TEST_CASE("the tightest CPU quota above the process counts as its cores", "[conf
   CHECK(cores("0::/pod/daemon\n") == 0.5);
   CHECK(cores("3:cpuset:/pod\n2:cpu,cpuacct:/old\n") == 0.25);
   CHECK(cores("0::/free\n") >= 1);
+}
+
+const std::string kSites = R"([site]
+language = "de-CH"
+[[sites]]
+name = "shop"
+origins = ["https://shop.example"]
+secret = "of the shop"
+connect_to = "[fd00::5]:8443"
+routes = [{path = "^/cart", exclude = true}, {path = "^/p/", interval = "1h"}]
+[[sites.rules]]
+name = "price"
+path = "^/p/"
+source = "text"
+xpath = "//main"
+[[sites]]
+name = "docs"
+origins = ["https://docs.example"]
+sitemaps = ["https://docs.example/map.xml"]
+language = "fr"
+)";
+
+TEST_CASE("each site has its own secret, routes and rules, and shares the other settings",
+          "[config][sites]") {
+  const test::Scratch credentials;
+  credentials.write("sites.docs.secret", "of the docs\n");
+  const auto [settings, errors] = load(
+      kSites,
+      {.environment = {{"CREDENTIALS_DIRECTORY", credentials.path()}}, .overrides = {"render.timeout=3s"}});
+  REQUIRE(errors == std::vector<std::string>{});
+  const config::Settings& shop = *settings.site_of("https://shop.example/");
+  const config::Settings& docs = *settings.site_of("https://docs.example/");
+  CHECK(settings.site_of("https://other.example/") == nullptr);
+  CHECK(shop.language == "de-CH");
+  CHECK(docs.language == "fr");
+  CHECK(docs.render.timeout == 3s);
+  CHECK(shop.connect_to.text() == "[fd00::5]:8443");
+  CHECK(docs.connect_to.text().empty());
+  CHECK(shop.sitemap.urls.empty());
+  CHECK(docs.sitemap.urls.size() == 1);
+
+  CHECK(settings.origin_headers("https://shop.example/").back().second == "of the shop");
+  CHECK(settings.origin_headers("https://docs.example/").back().second == "of the docs");
+  CHECK(shop.origin_headers("https://docs.example/").empty());
+  CHECK(std::get<KeyRefusal>(settings.site.key("https://shop.example/cart")) == KeyRefusal::excluded);
+  CHECK(std::get<UrlKey>(settings.site.key("https://docs.example/cart")).site == docs.id);
+  CHECK(settings.interval_for("https://shop.example/p/1") == 1h);
+  CHECK(settings.interval_for("https://docs.example/p/1") == 24h);
+  CHECK(rule_for(settings.probe.rules, "https://shop.example/p/1")->name == "shop/price");
+  CHECK(rule_for(settings.probe.rules, "https://docs.example/p/1") == nullptr);
+}
+
+TEST_CASE("what could hand one site's settings to another is refused", "[config][sites]") {
+  const auto [more, error] = GENERATE(table<std::string, std::string>({
+      {"[[routes]]\npath = '^/'", ":19: routes: belongs to one site"},
+      {"[sitemap]\nurls = ['https://shop.example/a.xml']", ":20: sitemap.urls: belongs to one site"},
+      {"[[sites]]\nname = 'again'\norigins = ['https://SHOP.example:443']",
+       ":19: sites[3].origins: https://shop.example already belongs to the site shop"},
+      {"[[sites]]\nname = 'shop'\norigins = ['https://a.example']", ":20: sites[3].name: must be unique"},
+      {"[[sites]]\nname = '../x'\norigins = ['https://a.example']", ":20: sites[3].name: must be up to 63"},
+      {"[[sites]]\nname = 'a'", ":19: sites[3].origins: is required"},
+      {"secrte = 'x'", ":19: sites[2].secrte: unknown key; did you mean secret?"},
+      {"connect_to = 'http://web:80'", ":19: sites[2].connect_to: must look like"},
+      {"[[sites.routes]]\npath = '('", ":20: sites[2].routes[1].path: "},
+  }));
+  const auto errors = load(kSites + more).errors;
+  REQUIRE(errors.size() == 1);
+  CHECK(errors[0].substr(0, error.size()) == error);
+  CHECK(load(kSites, {.overrides = {"site.secret=x"}}).errors.size() == 1);
 }
 
 TEST_CASE("a reload keeps what only a restart can change", "[config]") {
