@@ -63,7 +63,6 @@ struct Render {
   std::vector<SeenRequest> failed;
   // Each input of the page that is missing from `seen`, as a phrase such as "a WebSocket to wss://a.example".
   std::set<std::string> unwatched;
-  std::vector<std::string> other_data_origins;  // never filled
 };
 
 }  // namespace prerenderd
