@@ -14,13 +14,14 @@ template <class Struct>
 typename Columns<Struct>::Column worsening_column() {
   const auto encode = [](const Struct& whole) {
     const auto& [kind, detail, look, reason] = whole.worsening;
-    return json{{"kind", kind},         {"detail", detail},           {"reason", reason},
+    return json{{"kind", kind},        {"detail", detail},        {"reason", reason},
                 {"title", look.title}, {"heading", look.heading}, {"words", encode_words(look)}}
         .dump(-1, ' ', false, json::error_handler_t::replace);
   };
   const auto decode = [](Struct& whole, const std::string& text) {
     const json one = json::parse(text);
-    whole.worsening = {one.at("kind"), one.at("detail"),
+    whole.worsening = {one.at("kind"),
+                       one.at("detail"),
                        {one.at("title"), one.at("heading"), decode_words(one.at("words").get<std::string>())},
                        one.at("reason")};
   };
@@ -31,18 +32,22 @@ const Columns<Suspicion> kSuspicion{worsening_column<Suspicion>(),    {"since", 
                                     {"until", &Suspicion::until},     {"asked_at", &Suspicion::asked_at},
                                     {"cleared", &Suspicion::cleared}, {"incident_id", &Suspicion::incident}};
 
-const Columns<Incident> kIncident{
-    worsening_column<Incident>(), {"id", &Incident::id}, {"site", &Incident::site}, {"since", &Incident::since}};
+const Columns<Incident> kIncident{worsening_column<Incident>(),
+                                  {"id", &Incident::id},
+                                  {"site", &Incident::site},
+                                  {"since", &Incident::since}};
 
-const Columns<Acceptance> kAcceptance{worsening_column<Acceptance>(), {"site", &Acceptance::site},
-                                      {"prefix", &Acceptance::prefix}, {"route", &Acceptance::route},
+const Columns<Acceptance> kAcceptance{worsening_column<Acceptance>(),
+                                      {"site", &Acceptance::site},
+                                      {"prefix", &Acceptance::prefix},
+                                      {"route", &Acceptance::route},
                                       {"accepted_at", &Acceptance::at}};
 
 }  // namespace
 
 void load_suspicions(Connection& connection, const Param& ids, Pages& pages) {
-  static const std::string kLoad =
-      fmt::format("SELECT target_id, {} FROM suspicions WHERE target_id = ANY($1::bigint[])", kSuspicion.select());
+  static const std::string kLoad = fmt::format(
+      "SELECT target_id, {} FROM suspicions WHERE target_id = ANY($1::bigint[])", kSuspicion.select());
   for (const Row& row : connection.query(kLoad, {ids}))
     kSuspicion.read(pages.at(row.as<TargetId>(0)).suspicion.emplace(), row, 1);
 }
@@ -58,13 +63,17 @@ void save_suspicions(Connection& connection, std::span<const PageWrite> writes) 
       freed.push_back(write.after->target.id);
     }
   }
-  if (!freed.empty()) connection.query("DELETE FROM suspicions WHERE target_id = ANY($1::bigint[])", {Param::array(freed)});
+  if (!freed.empty())
+    connection.query("DELETE FROM suspicions WHERE target_id = ANY($1::bigint[])", {Param::array(freed)});
   if (held.empty()) return;
   std::vector<Param> params{Param::array(held, [](const PageRows* page) { return page->target.id; })};
-  const std::string arrays = kSuspicion.bind(params, held, [](const PageRows* page) -> auto& { return *page->suspicion; });
+  const std::string arrays =
+      kSuspicion.bind(params, held, [](const PageRows* page) -> auto& { return *page->suspicion; });
   connection.query_with(fmt::format(R"(
     INSERT INTO suspicions (target_id, {}) SELECT * FROM unnest($1::bigint[], {})
-    ON CONFLICT (target_id) DO UPDATE SET {})", kSuspicion.names(), arrays, kSuspicion.assign_from("excluded")), params);
+    ON CONFLICT (target_id) DO UPDATE SET {})",
+                                    kSuspicion.names(), arrays, kSuspicion.assign_from("excluded")),
+                        params);
 }
 
 SiteRows load_site_rows(Connection& connection) {
@@ -86,7 +95,8 @@ SiteRows load_site_rows(Connection& connection) {
       kAcceptance.read(site.acceptances.emplace_back(), row, 0);
   }
   if (any[0].boolean(2)) {
-    for (const Row& row : connection.query("SELECT route FROM distrusted_routes")) site.distrusted_routes.insert(row.as<RouteId>(0));
+    for (const Row& row : connection.query("SELECT route FROM distrusted_routes"))
+      site.distrusted_routes.insert(row.as<RouteId>(0));
   }
   return site;
 }
@@ -104,7 +114,8 @@ std::vector<Witness> load_witnesses(Connection& connection, SiteId site, RouteId
     LEFT JOIN suspicions h ON h.target_id = t.id
     WHERE site = $1 AND NOT dropped
     ORDER BY attempts > 3 AND h.target_id IS NULL, rank, t.id LIMIT $3)",
-      Codec<WallTime>::select("rendered_from"), Codec<WallTime>::select("failed_at"), kSuspicion.select());
+                                               Codec<WallTime>::select("rendered_from"),
+                                               Codec<WallTime>::select("failed_at"), kSuspicion.select());
   std::vector<Witness> witnesses;
   for (const Row& row : connection.query(kLoad, {site, route, kWitnesses + 1})) {
     Witness& witness = witnesses.emplace_back(row.as<TargetId>(0), Codec<WallTime>::read(row, 1),
@@ -128,20 +139,24 @@ void summon(Connection& connection, std::span<const TargetId> witnesses) {
 void begin_incident(Connection& connection, const Incident& incident) {
   std::vector<Param> params{Param::array(incident.sentinels)};
   const std::string arrays = kIncident.bind(params, std::span(&incident, 1));
-  connection.query_with(
-      fmt::format("INSERT INTO incidents (sentinels, {}) SELECT $1, * FROM unnest({})", kIncident.names(), arrays), params);
+  connection.query_with(fmt::format("INSERT INTO incidents (sentinels, {}) SELECT $1, * FROM unnest({})",
+                                    kIncident.names(), arrays),
+                        params);
 }
 
 void end_incident(Connection& connection, IncidentId incident) {
   connection.query(R"(
     WITH ended AS (UPDATE incidents SET ended_at = now() WHERE id = $1 AND ended_at IS NULL)
-    UPDATE suspicions SET released = true WHERE incident_id = $1)", {incident});
+    UPDATE suspicions SET released = true WHERE incident_id = $1)",
+                   {incident});
 }
 
 void save_acceptance(Connection& connection, const Acceptance& acceptance) {
   std::vector<Param> params;
   const std::string arrays = kAcceptance.bind(params, std::span(&acceptance, 1));
-  connection.query_with(fmt::format("INSERT INTO acceptances ({}) SELECT * FROM unnest({})", kAcceptance.names(), arrays), params);
+  connection.query_with(
+      fmt::format("INSERT INTO acceptances ({}) SELECT * FROM unnest({})", kAcceptance.names(), arrays),
+      params);
 }
 
 std::size_t end_deserted_incidents(Connection& connection) {
@@ -165,16 +180,21 @@ std::size_t end_deserted_incidents(Connection& connection) {
 }
 
 std::size_t accept_held(Connection& connection, const std::string& prefix) {
-  return connection.query(R"(
+  // Only an incident speaks for pages that are not held yet. One page's trouble must not excuse a later
+  // outage.
+  return connection
+      .query(R"(
     WITH held AS (
       UPDATE suspicions SET until = date_trunc('milliseconds', now()), released = true FROM targets t
-      WHERE t.id = target_id AND starts_with(url, $1) RETURNING site, worsening
+      WHERE t.id = target_id AND starts_with(url, $1) RETURNING site, worsening, incident_id
     ), kinds AS (
       INSERT INTO acceptances (site, accepted_at, prefix, worsening)
-      SELECT site, now(), $1, min(worsening) FROM held
+      SELECT site, now(), $1, min(worsening) FROM held WHERE incident_id IS NOT NULL
       GROUP BY site, worsening::json ->> 'kind', worsening::json ->> 'detail' ORDER BY count(*) DESC LIMIT 20
     )
-    SELECT count(*) FROM held)", {prefix})[0].as<std::size_t>(0);
+    SELECT count(*) FROM held)",
+             {prefix})[0]
+      .as<std::size_t>(0);
 }
 
 }  // namespace prerenderd::storage

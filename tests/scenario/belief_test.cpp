@@ -1,8 +1,8 @@
 #include <mutex>
 
 #include "support/app.h"
-#include "support/command.h"
 #include "support/catch.h"
+#include "support/command.h"
 #include "support/daemon.h"
 #include "support/postgres.h"
 #include "support/series.h"
@@ -135,6 +135,22 @@ TEST_CASE("an incident is reported, and believed when it is accepted or has last
   site.refresh();
   REQUIRE(eventually([&] { return site.all([](const Fetched& page) { return page.status == 404; }); }));
   CHECK(eventually([&] { return site.incidents().empty(); }));
+}
+
+TEST_CASE("to accept one page's trouble is not to accept the same of the whole site later", "[belief]") {
+  Faulty site;
+  site.answer("/api/3", json_reply(json::object(), 503));
+  site.daemon.post("/v1/refresh", {{"urls", {site.urls[3]}}});
+  REQUIRE(eventually([&] { return !site.daemon.target(site.urls[3])["held"].is_null(); }));
+  const std::string admin = "admin.listen=" + site.daemon.admin_url().substr(7);
+  CHECK(run({"accept", "/p/", "--set", admin}).says("believed"));
+  REQUIRE(eventually([&] { return !Faulty::good(site.daemon.page(site.urls[3])); }));
+
+  site.urls.erase(site.urls.begin() + 3);
+  site.answer("/api/", json_reply(json::object(), 503));
+  site.refresh();
+  REQUIRE(eventually([&] { return !site.incidents().empty() || !site.all(Faulty::good); }));
+  CHECK(site.all(Faulty::good));
 }
 
 TEST_CASE("a firewall's page never reaches a crawler", "[belief]") {
