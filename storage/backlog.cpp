@@ -71,7 +71,8 @@ void hint_targets(Connection& connection, std::span<const TargetId> targets) {
 
 std::vector<TargetId> feed_released(Connection& connection) {
   constexpr int kTargets = 2000;
-  return connection.query(R"(
+  return connection
+      .query(R"(
     WITH next AS MATERIALIZED (
       SELECT id FROM suspicions s JOIN targets t ON t.id = target_id WHERE released
       LIMIT $1 FOR NO KEY UPDATE OF t, s SKIP LOCKED
@@ -79,7 +80,9 @@ std::vector<TargetId> feed_released(Connection& connection) {
       UPDATE suspicions SET released = false WHERE target_id IN (SELECT id FROM next)
     )
     UPDATE targets SET backlog_rank = demand_now(demand, asked_at), backlog_at = now()
-    WHERE id IN (SELECT id FROM next) RETURNING id)", {kTargets}).ids<TargetId>();
+    WHERE id IN (SELECT id FROM next) RETURNING id)",
+             {kTargets})
+      .ids<TargetId>();
 }
 
 }  // namespace prerenderd::storage

@@ -47,18 +47,20 @@ std::vector<Detection> mark_outdated(Connection& connection, const std::vector<B
   return detections;
 }
 
-FanOut step(Connection& connection, std::span<const SourceId> sources, bool from_start, Duration verified_interval) {
+FanOut step(Connection& connection, std::span<const SourceId> sources, bool from_start,
+            Duration verified_interval) {
   if (sources.empty()) return {};
   // The lateral join yields each source's rows together, so only the last source can be cut short.
   const std::size_t limit = sources.size() + kTargetsPerStep;
-  const Rows reached = connection.query(R"(
+  const Rows reached = connection.query(
+      R"(
     SELECT s.id, b.target_id, coalesce(b.version < s.version, NOT s.missed), s.version, s.withholds
     FROM sources s LEFT JOIN LATERAL (
       SELECT target_id, version FROM baselines
       WHERE source_id = s.id AND target_id >= coalesce($3, s.fan_out_from)
       ORDER BY target_id LIMIT $2) b ON true
     WHERE s.id = ANY($1::bigint[]) LIMIT $2)",
-                                        {Param::array(sources), limit, from_start ? std::optional(kFirstTarget) : std::nullopt});
+      {Param::array(sources), limit, from_start ? std::optional(kFirstTarget) : std::nullopt});
 
   std::map<SourceId, std::optional<TargetId>> resume_from;
   if (from_start) {
@@ -99,9 +101,11 @@ FanOut fan_out(Connection& connection, std::span<const SourceId> sources, std::s
                Duration verified_interval) {
   FanOut result = step(connection, sources, true, verified_interval);
   // Lookups see a change before its fan-out arrives, but memory caches must be told to look.
-  result.touched_any = result.unfinished && !connection.query(R"(
+  result.touched_any = result.unfinished && !connection
+                                                 .query(R"(
     SELECT FROM sources WHERE id = ANY($1::bigint[]) AND fan_out_from IS NOT NULL AND changed_at >= now() - interval '1 ms')",
-    {Param::array(sources)}).empty();
+                                                        {Param::array(sources)})
+                                                 .empty();
   if (result.touched_any) touch_any_page(connection);
   for (const Detection& page : pages) {
     for (const Detection& detection : mark_outdated(connection, {{page.source, page.target, 0, false}})) {

@@ -1,5 +1,6 @@
 #include "storage/incidents.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "storage/events.h"

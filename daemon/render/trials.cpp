@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "scheduler/source/learned_source.h"
 #include "scheduler/url/url.h"
 

@@ -1,5 +1,9 @@
 #include "scheduler/source/answer.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "scheduler/base/headers.h"
 #include "scheduler/render/status.h"
 
@@ -47,7 +51,8 @@ Answer answer_of(const SeenRequest& seen) {
 
 bool is_from_firewall(int status, const Headers& headers) {
   // ModSecurity refuses with a 406 page.
-  if (status == 406 && header_value(headers, "content-type").find("json") == std::string_view::npos) return true;
+  if (status == 406 && header_value(headers, "content-type").find("json") == std::string_view::npos)
+    return true;
   return std::ranges::any_of(headers, [](const auto& header) {
     return header.first == "x-amzn-waf-action" || header.first == "cf-mitigated" ||
            header.first == "x-vercel-mitigated";

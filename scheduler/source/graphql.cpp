@@ -1,8 +1,7 @@
-#include "scheduler/source/replay.h"
-
 #include <algorithm>
 
 #include "scheduler/base/ascii.h"
+#include "scheduler/source/replay.h"
 
 namespace prerenderd {
 namespace {

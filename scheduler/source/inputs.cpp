@@ -1,5 +1,9 @@
 #include "scheduler/source/inputs.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "scheduler/base/headers.h"
 #include "scheduler/render/traffic.h"
 #include "scheduler/source/learned_source.h"
@@ -70,6 +74,7 @@ class Sorter {
       all.push_back({seen, std::move(*replay), std::move(source)});
     }
     std::vector<SourceIdentity*> sources;
+    sources.reserve(all.size());
     for (Sent& sent : all) sources.push_back(&sent.source);
     tell_keys_apart(sources, render_.seen);
     return all;

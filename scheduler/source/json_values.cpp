@@ -1,5 +1,6 @@
 #include "scheduler/source/json_values.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -101,7 +102,8 @@ void flatten_in_any_order(const json& value, const std::string& prefix, Fields& 
   std::map<std::string, std::uint64_t> sums;
   sum_at(value, prefix, sums);
   for (const auto& [path, sum] : sums)
-    fields[shortened(path, kMaxFieldNameBytes - kAnyOrder.size()).append(kAnyOrder)] += fmt::format("#{:016x}", sum);
+    fields[shortened(path, kMaxFieldNameBytes - kAnyOrder.size()).append(kAnyOrder)] +=
+        fmt::format("#{:016x}", sum);
 }
 
 }  // namespace prerenderd

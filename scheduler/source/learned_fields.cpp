@@ -161,7 +161,8 @@ std::optional<Fields> learned_fields(const Answer& answer) {
   Fields fields;
   Fields more;
   if (body.empty() || kNotText.matches(answer.content_type) || body.find('\0') != npos) {
-    fields[std::string(kBodyField)] = body.empty() ? "" : fmt::format("#{:016x}", std::uint64_t(stable_hash(body)));
+    fields[std::string(kBodyField)] =
+        body.empty() ? "" : fmt::format("#{:016x}", std::uint64_t(stable_hash(body)));
   } else if (const auto data = parse_json(body)) {
     if (is_graphql_failure(*data)) return std::nullopt;
     flatten(*data, "", fields);

@@ -1,5 +1,6 @@
 #include "scheduler/source/source.h"
 
+#include <algorithm>
 #include <array>
 
 #include "scheduler/source/learned_source.h"

@@ -27,7 +27,8 @@
 // within seconds of the last reading adds more, and a probe that finds it still halves it. A move of a calm
 // field is a change at once. For a restless one, renders decide. If two renders of a page saw different
 // values and made the same snapshot, it is hidden and its moves are masked. If the snapshot moved with it, it
-// is shown, and its moves count once a day. No move is forgotten: when a field calms down, the last one counts.
+// is shown, and its moves count once a day. No move is forgotten: when a field calms down, the last one
+// counts.
 //
 //             moves again and again            renders
 //   calm ───────────────────────► restless ──┬──────────► hidden: masked
@@ -108,9 +109,9 @@ struct Source {
   History history;
   int failures = 0;  // probes in a row
   std::string failure;
-  int disputes = 0;     // renders that saw again what probes do not
-  int strays = 0;       // pages in a row that no longer had this shell
-  bool missed = false;  // a page was stored without it, and waits for it to work again
+  int disputes = 0;                   // renders that saw again what probes do not
+  int strays = 0;                     // pages in a row that no longer had this shell
+  bool missed = false;                // a page was stored without it, and waits for it to work again
   std::optional<WallTime> probed_at;  // with success
   std::optional<WallTime> read_at;    // in full, with no validator to trust
   std::optional<WallTime> changed_at;

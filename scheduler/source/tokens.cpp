@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "scheduler/base/ascii.h"
 #include "scheduler/base/headers.h"
 #include "scheduler/base/pattern.h"

@@ -1,5 +1,7 @@
 #include "scheduler/source/trial_book.h"
 
+#include <algorithm>
+
 namespace prerenderd {
 namespace {
 

@@ -1,5 +1,9 @@
 #include "scheduler/target/belief.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "scheduler/render/status.h"
 #include "scheduler/url/url.h"
 
@@ -96,7 +100,7 @@ bool is_accepted(const Suspect& suspect, const Evidence& evidence) {
 // a page with new text each time, or whose requests fail in turn, would never hear the answer. Its clock runs
 // on, and from its third result the witnesses count.
 Suspicion continued(const Suspect& suspect, Duration hold, WallTime now) {
-  const Suspicion fresh{.since = now, .until = now + hold, .asked_at = now};
+  Suspicion fresh{.since = now, .until = now + hold, .asked_at = now};
   if (!suspect.before) return fresh;
   Suspicion before = *suspect.before;
   if (alike(before.worsening, suspect.worsening)) return before;

@@ -6,10 +6,10 @@
 
 // Whether to believe a result that is worse than the snapshot it would replace.
 //
-// One page cannot tell its own news from a fault of the site, so the result is held, and witnesses are rendered:
-// the good pages with the lowest ids, from its own route first. All held pages of a route therefore share
-// them. Nothing of a held result is kept but how it was worse. The page is rendered again, and that result is
-// judged by how the witnesses fared in between, so a fault that lasted a moment is never believed.
+// One page cannot tell its own news from a fault of the site, so the result is held, and witnesses are
+// rendered: the good pages with the lowest ids, from its own route first. All held pages of a route therefore
+// share them. Nothing of a held result is kept but how it was worse. The page is rendered again, and that
+// result is judged by how the witnesses fared in between, so a fault that lasted a moment is never believed.
 //
 //                     ┌── witnesses are well, or for five minutes there are none ► believed
 //   worse ──► held ───┤                                                               ▲
@@ -17,8 +17,8 @@
 //              │                                                     │    render.hold has passed,
 //              └────────► a result that is not worse ◄───────────────┘    or the operator accepts
 //
-// In an incident, only its first few pages, the sentinels, are rendered again and again. When one of them is no
-// longer held, the incident ends and the other pages get their turn. A page that changed while one of its
+// In an incident, only its first few pages, the sentinels, are rendered again and again. When one of them is
+// no longer held, the incident ends and the other pages get their turn. A page that changed while one of its
 // requests failed goes the same way, except that well witnesses do not clear it.
 
 namespace prerenderd {
@@ -49,8 +49,8 @@ struct Worsening {
 bool alike(const Worsening& one, const Worsening& other);
 
 // How `after` is worse than a good snapshot, if it is. `location` is that of a redirect.
-std::optional<Worsening> worsening(std::string_view url, const SnapshotFacts& before, const SnapshotFacts& after,
-                                   std::string_view location);
+std::optional<Worsening> worsening(std::string_view url, const SnapshotFacts& before,
+                                   const SnapshotFacts& after, std::string_view location);
 
 // What a page with no snapshot would have to share with an incident to be part of it.
 Worsening as_first(const SnapshotFacts& after, std::string_view location);
@@ -60,8 +60,8 @@ struct Suspicion {
   Worsening worsening;
   WallTime since{};
   WallTime until{};
-  WallTime asked_at{};  // witnesses count from here on
-  bool cleared = false;  // they are well, but were rendered after the page
+  WallTime asked_at{};                 // witnesses count from here on
+  bool cleared = false;                // they are well, but were rendered after the page
   std::optional<IncidentId> incident;  // which may have ended
 
   bool operator==(const Suspicion&) const = default;
@@ -114,7 +114,7 @@ struct Suspect {
 struct Ruling {
   std::optional<Suspicion> held;  // nothing: it is believed
   WallTime look_again{};
-  bool parked = false;  // nothing is to be learned from it before then
+  bool parked = false;             // nothing is to be learned from it before then
   std::vector<TargetId> summoned;  // witnesses to render
   std::optional<Incident> began;
   std::optional<Acceptance> accepted;

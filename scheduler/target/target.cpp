@@ -1,5 +1,9 @@
 #include "scheduler/target/target.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "scheduler/base/pattern.h"
 #include "scheduler/render/status.h"
 #include "scheduler/render/traffic.h"

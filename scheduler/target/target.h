@@ -6,10 +6,10 @@
 
 // The life of a target.
 //
-// A detection advances a target's generation and puts it in the backlog, where it stays until a trigger makes it
-// due. A lease remembers the generation that it began with, and its result covers only that one, so a render
-// that began before a change leaves the page outdated. Claims, triggers and detections are set-based SQL. What
-// a result does is decided here, and nowhere else.
+// A detection advances a target's generation and puts it in the backlog, where it stays until a trigger makes
+// it due. A lease remembers the generation that it began with, and its result covers only that one, so a
+// render that began before a change leaves the page outdated. Claims, triggers and detections are set-based
+// SQL. What a result does is decided here, and nowhere else.
 //
 //                 detection                trigger, request
 //      current ─────────────► outdated ───────────────────► due ◄──────────────┐

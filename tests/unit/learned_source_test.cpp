@@ -64,7 +64,7 @@ InputRules rules_with(Findings findings = {}) {
 Inputs inputs(std::vector<SeenRequest> seen, std::vector<SeenRequest> failed = {},
               const InputRules& rules = rules_with()) {
   seen.insert(seen.begin(), document());
-  return inputs_of(seen[0].url, {.seen = std::move(seen), .failed = std::move(failed)}, rules, kNow);
+  return inputs_of(document().url, {.seen = std::move(seen), .failed = std::move(failed)}, rules, kNow);
 }
 
 Names changed(std::string_view type, std::string_view before, std::string_view after) {
