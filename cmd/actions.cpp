@@ -51,6 +51,19 @@ int undo_invalidation_command(const OperatorOptions& options, std::int64_t id) {
                 fmt::format("Invalidation {} is undone.", id));
 }
 
+int remove_command(const OperatorOptions& options, const std::string& url, bool prefix) {
+  if (url.empty()) throw Exit(kExitUsage, "give a URL, or --undo ID");
+  const json answer = AdminClient(options).call("POST", "/v1/removals", {{prefix ? "prefix" : "url", url}});
+  return report(options, answer,
+                fmt::format("{}{} answers 410 now. To take that back: prerenderd remove --undo {}",
+                            prefix ? "Every page under " : "", plain(answer["prefix"]), answer["id"].dump()));
+}
+
+int undo_removal_command(const OperatorOptions& options, std::int64_t id) {
+  return report(options, AdminClient(options).call("DELETE", fmt::format("/v1/removals/{}", id)),
+                fmt::format("Removal {} is undone. Its pages are rendered again.", id));
+}
+
 int pause_command(const OperatorOptions& options, bool paused) {
   return report(
       options, AdminClient(options).call("POST", paused ? "/v1/pause" : "/v1/resume", json::object()),

@@ -17,7 +17,7 @@ std::string local_url(config::Listen listen) {
 
 }  // namespace
 
-AdminClient::AdminClient(const OperatorOptions& options) {
+AdminClient::AdminClient(const OperatorOptions& options) : site_(options.site) {
   SettingsOptions wanted = options.settings;
   wanted.needs_site = false;
   const auto settings = load_or_report(wanted);
@@ -31,7 +31,9 @@ AdminClient::AdminClient(const OperatorOptions& options) {
 
 nlohmann::json AdminClient::call(const std::string& method, const std::string& path,
                                  const nlohmann::json& body) const {
-  http::Fetch request{.method = method, .url = url_ + path, .timeout = 60s};
+  // JSON may take six bytes for one of a snapshot.
+  http::Fetch request{
+      .method = method, .url = url_ + path, .timeout = 60s, .max_bytes = 7 * kMaxSnapshotBytes};
   if (!token_.empty()) request.headers.emplace_back("authorization", "Bearer " + token_.reveal());
   if (!body.is_null()) {
     request.headers.emplace_back("content-type", "application/json");
@@ -49,8 +51,22 @@ nlohmann::json AdminClient::call(const std::string& method, const std::string& p
     throw std::runtime_error(
         "admin.token is missing or wrong: give --config FILE, or set PRERENDERD_ADMIN__TOKEN");
   }
-  if (answer.status / 100 != 2) throw std::runtime_error(one_line(parsed.value("error", answer.body)));
+  if (answer.status / 100 != 2) {
+    const std::string summary =
+        parsed.contains("summary") ? "\n" + one_line(parsed.value("summary", "")) : "";
+    throw std::runtime_error(one_line(parsed.value("error", answer.body)) + summary);
+  }
   return parsed;
+}
+
+nlohmann::json AdminClient::get(const std::string& path, Query query) const {
+  query["site"] = site_;
+  std::string target = path;
+  for (const auto& [name, value] : query) {
+    if (!value.empty())
+      target += fmt::format("{}{}={}", target == path ? '?' : '&', name, percent_encode(value));
+  }
+  return call("GET", target);
 }
 
 }  // namespace prerenderd

@@ -18,9 +18,12 @@ class AdminClient {
   // Throws Exit if no daemon answers, and std::runtime_error with its words if it refuses.
   nlohmann::json call(const std::string& method, const std::string& path,
                       const nlohmann::json& body = nullptr) const;
+  // A GET, for the site that the options name.
+  nlohmann::json get(const std::string& path, Query query = {}) const;
 
  private:
   std::string url_;
+  std::string site_;
   config::Secret token_;
 };
 

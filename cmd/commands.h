@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -33,8 +34,12 @@ struct SettingsOptions {
 struct OperatorOptions {
   SettingsOptions settings;
   std::string admin_url;  // admin.listen, if empty
+  std::string site;       // all, if empty
   bool json = false;
 };
+
+// The parameters of an admin call. Empty ones are left out.
+using Query = std::map<std::string, std::string>;
 
 config::Loaded load_settings(const SettingsOptions& options);
 // Prints every error, and gives nothing if there is one.
@@ -54,6 +59,15 @@ int accept_command(const OperatorOptions& options, const std::string& prefix);
 int invalidate_command(const OperatorOptions& options, const std::string& prefix, bool withhold);
 int undo_invalidation_command(const OperatorOptions& options, std::int64_t id);
 int pause_command(const OperatorOptions& options, bool paused);
+// A `limit` of 0 is none.
+int pages_command(const OperatorOptions& options, const Query& filter, std::size_t limit);
+int crawls_command(const OperatorOptions& options, const std::string& url, const std::string& crawler,
+                   std::size_t limit);
+// `fail_on` is "warning", "error" or "never".
+int audit_command(const OperatorOptions& options, const std::string& fail_on);
+int remove_command(const OperatorOptions& options, const std::string& url, bool prefix);
+int undo_removal_command(const OperatorOptions& options, std::int64_t id);
+int export_command(const OperatorOptions& options, const std::string& folder, bool markdown);
 int doctor_command(const OperatorOptions& options);
 
 }  // namespace prerenderd

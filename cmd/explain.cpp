@@ -10,6 +10,7 @@ namespace {
 using nlohmann::json;
 
 std::string next_render(const json& target) {
+  if (!target["removal"].is_null()) return "none while it is removed";
   if (target["rendering"] == true) return "under way";
   if (target["awaits_trigger"] == true) return "when the trigger queue reaches it, or a crawler asks";
   return fmt::format("{} ({})", relative(target["next_render_at"]), plain(target["next_render_at"]));
@@ -59,7 +60,14 @@ std::string parts(const json& target) {
           {"", fmt::format("changed {}: {}", relative(one["changed_at"]), changes(one["last_change"]))});
     if (!one["masked"].empty()) sources.add({"", "masked as noise: " + plain(one["masked"])});
   }
-  return snapshots.text("Snapshots") + sources.text("Sources");
+  Table findings;
+  for (const json& one : target["findings"]) findings.add({plain(one["kind"]), plain(one["advice"])});
+  for (const json& link : target["broken_links"]) findings.add({"gone", plain(link)});
+  Table timeline;
+  for (const json& one : target["timeline"])
+    timeline.add({plain(one["at"]), plain(one["step"]), plain(one["detail"])});
+  return snapshots.text("Snapshots") + sources.text("Sources") + findings.text("Findings") +
+         timeline.text("Timeline");
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ class CommandLine {
     app_.require_subcommand(1);
     add_local_commands();
     add_operator_commands();
+    add_owner_commands();
   }
 
   int run(int argc, char** argv) {
@@ -52,6 +53,12 @@ class CommandLine {
     return added;
   }
 
+  CLI::App* by_site(const char* name, const char* help, const Action& action) {
+    CLI::App* added = for_operators(name, help, action);
+    added->add_option("--site", options_.site, "Only this one of [[sites]]")->type_name("NAME");
+    return added;
+  }
+
   void take_site(CLI::App* added) {
     added->add_option("SITE_URL", options_.settings.site_url, "The site, such as https://shop.example");
   }
@@ -82,7 +89,7 @@ class CommandLine {
   }
 
   void add_operator_commands() {
-    for_operators("status", "Show freshness, backlog, progress and nodes", [this] {
+    by_site("status", "Show freshness, backlog, progress and nodes", [this] {
       return status_command(options_, watch_);
     })->add_flag("--watch", watch_, "Show it again every second");
 
@@ -95,7 +102,8 @@ class CommandLine {
         ->add_option("URL", urls_, "The pages")
         ->required();
 
-    for_operators("accept", "Believe what is held under a prefix", [this] { return accept_command(options_, location_); })
+    for_operators("accept", "Believe what is held under a prefix",
+                  [this] { return accept_command(options_, location_); })
         ->add_option("PREFIX", location_, "Such as https://shop.example/p/")
         ->required();
 
@@ -111,8 +119,49 @@ class CommandLine {
 
     for_operators("pause", "Stop rendering on every node", [this] { return pause_command(options_, true); });
     for_operators("resume", "Render again", [this] { return pause_command(options_, false); });
-    take_site(for_operators("doctor", "Check settings, database, browser, sitemap and one render",
-                            [this] { return doctor_command(options_); }));
+    take_site(by_site("doctor", "Check settings, database, browser, sitemap and one render",
+                      [this] { return doctor_command(options_); }));
+  }
+
+  void add_owner_commands() {
+    CLI::App* pages = by_site("pages", "List pages",
+                              [this] { return pages_command(options_, filter_, limit_.value_or(100)); });
+    pages->add_option("--state", filter_["state"],
+                      "Such as current, outdated, unverified, failing, held or unrendered");
+    pages->add_option("--prefix", filter_["prefix"], "Such as https://shop.example/p/");
+    pages->add_option("--finding", filter_["finding"], "A kind that `audit` names");
+    pages->add_option("--because", filter_["because"], "Words from the reason for being unverified");
+    pages->add_option("--unfetched-by", filter_["unfetched_by"],
+                      "Listed, and never fetched by this crawler, or by `any`");
+    pages->add_option("--limit", limit_, "At most this many; 100 by default, and 0 for all");
+
+    by_site("audit", "Report what is wrong with pages for search engines",
+            [this] { return audit_command(options_, fail_on_); })
+        ->add_option("--fail-on", fail_on_, "Exit with 1 for a finding of this severity or worse")
+        ->check(CLI::IsMember({"warning", "error", "never"}))
+        ->capture_default_str();
+
+    CLI::App* crawls = by_site("crawls", "Show what crawlers fetched", [this] {
+      return crawls_command(options_, location_, crawler_, limit_.value_or(20));
+    });
+    crawls->add_option("URL,--url", location_, "Only this page");
+    crawls->add_option("--crawler", crawler_, "Such as google, bing or openai");
+    crawls->add_option("--limit", limit_, "At most this many requests; 20 by default, and 0 for all");
+
+    CLI::App* remove = for_operators("remove", "Answer 410 for a page, and delete its snapshot", [this] {
+      return undo_ ? undo_removal_command(options_, *undo_) : remove_command(options_, location_, prefix_);
+    });
+    CLI::Option* url = remove->add_option("URL", location_, "The page");
+    CLI::Option* prefix = remove->add_flag("--prefix", prefix_, "Every page whose URL starts so");
+    remove->add_option("--undo", undo_, "Take a removal back")->type_name("ID")->excludes(url, prefix);
+
+    CLI::App* exported = by_site("export", "Write the snapshots as static files", [this] {
+      return export_command(options_, location_, format_ == "markdown");
+    });
+    exported->add_option("FOLDER", location_, "Created if need be")->required();
+    exported->add_option("--format", format_, "Markdown comes with an llms.txt")
+        ->check(CLI::IsMember({"html", "markdown"}))
+        ->capture_default_str();
   }
 
   CLI::App app_;
@@ -123,6 +172,12 @@ class CommandLine {
   std::string device_ = "desktop";
   std::vector<std::string> urls_;
   std::optional<std::int64_t> undo_;
+  Query filter_;
+  std::optional<std::size_t> limit_;
+  std::string crawler_;
+  std::string fail_on_ = "warning";
+  std::string format_ = "html";
+  bool prefix_ = false;
   bool watch_ = false;
   bool withhold_ = false;
   int status_ = 0;

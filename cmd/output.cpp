@@ -53,6 +53,14 @@ std::string changes(const json& fields) {
   return plain(all);
 }
 
+std::string progress_bar(std::uint64_t done, std::uint64_t total, std::string_view unit) {
+  constexpr std::size_t kWidth = 24;
+  total = std::max(total, done);
+  const std::size_t percent = total == 0 ? 0 : 100 * done / total;
+  return fmt::format("[{:.<{}}] {:3}%  {} of {} {}", std::string(percent * kWidth / 100, '#'), kWidth,
+                     percent, plain(done), plain(total), unit);
+}
+
 void Table::add(std::vector<std::string> cells) {
   for (std::string& cell : cells) cell = one_line(cell, 2000);
   rows_.push_back(std::move(cells));

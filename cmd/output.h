@@ -18,6 +18,8 @@ std::string relative(const nlohmann::json& time);
 std::string plain(const nlohmann::json& value);
 // Such as "/price: 10 -> 12", for each of a source's changed fields.
 std::string changes(const nlohmann::json& fields);
+// Such as "[######..................]  25%  1 of 4 pages".
+std::string progress_bar(std::uint64_t done, std::uint64_t total, std::string_view unit);
 
 // Aligned columns. Cells quote sites, so control characters are removed.
 class Table {

@@ -18,8 +18,9 @@ class Progress {
   std::string text(const json& status) {
     table_ = {};
     const json& targets = status["targets"];
-    bar("Rendered", targets["rendered"], targets["all"], "pages");
-    bar("Current", targets["current"], targets["all"], "pages");
+    const std::uint64_t pages = targets["all"].get<std::uint64_t>() - targets.value("not_html", 0UL);
+    bar("Rendered", targets["rendered"], pages, "pages");
+    bar("Current", targets["current"], pages, "pages");
 
     const json& walk = status["walk"];
     if (walk["state"] == "walking") {
@@ -43,14 +44,11 @@ class Progress {
 
  private:
   void bar(const std::string& name, std::uint64_t done, std::uint64_t total, const char* unit) {
-    constexpr std::size_t kWidth = 24;
     total = std::max(total, done);
-    const std::size_t percent = total == 0 ? 0 : 100 * done / total;
     const auto left =
         estimates_[name].observe(std::chrono::steady_clock::now(), static_cast<std::int64_t>(total - done));
-    table_.add({name, fmt::format("[{:.<{}}] {:3}%  {} of {} {}{}", std::string(percent * kWidth / 100, '#'),
-                                  kWidth, percent, plain(done), plain(total), unit,
-                                  left && done < total ? ", about " + brief(*left) + " left" : "")});
+    table_.add({name, progress_bar(done, total, unit) +
+                          (left && done < total ? ", about " + brief(*left) + " left" : "")});
   }
 
   Table table_;
@@ -67,10 +65,10 @@ std::string counts(const json& status) {
   };
   Table table;
   table.add({"Site", plain(status["origins"])});
-  table.add(
-      {"Targets", fmt::format("{}: {} listed, {} verified, {} outdated, {} failing, {} held", plain(targets["all"]),
-                              plain(targets["listed"]), plain(targets["verified"]),
-                              plain(targets["outdated"]), plain(targets["failing"]), plain(targets["held"]))});
+  table.add({"Targets",
+             fmt::format("{}: {} listed, {} verified, {} outdated, {} failing, {} held",
+                         plain(targets["all"]), plain(targets["listed"]), plain(targets["verified"]),
+                         plain(targets["outdated"]), plain(targets["failing"]), plain(targets["held"]))});
   table.add({"Sources", plain(status["sources"])});
   table.add({"Awaiting a trigger", waiting("trigger")});
   table.add({"Awaiting a renderer", waiting("render")});
@@ -85,8 +83,14 @@ std::string warnings(const json& status) {
   for (const json& incident : status["incidents"]) {
     table.add({"Incident", fmt::format("{} pages are held since {}. Of each: {}", plain(incident["pages"]),
                                        relative(incident["since"]), plain(incident["reason"]))});
-    table.add({"", fmt::format("Such as {}. If that is meant: prerenderd accept PREFIX", plain(incident["examples"]))});
+    table.add({"", fmt::format("Such as {}. If that is meant: prerenderd accept PREFIX",
+                               plain(incident["examples"]))});
   }
+  if (status["failing_sources"] > 0)
+    table.add({"Probes", fmt::format("fail for {} of {} sources, so changes may go unseen",
+                                     plain(status["failing_sources"]), plain(status["sources"]))});
+  for (const json& channel : status["failing_channels"])
+    table.add({"Announcing", fmt::format("{}: {}", plain(channel["name"]), plain(channel["failure"]))});
   for (const json& origin : status["metered_origins"]) table.add({"Origin", plain(origin["advice"])});
   for (const char* name : {"message", "warning"}) {
     if (!walk[name].is_null()) table.add({"Walk", plain(walk[name])});
@@ -116,6 +120,17 @@ std::string lists(const json& status) {
     invalidations.add({one["id"].dump(), plain(one["prefix"]), relative(one["created_at"]),
                        one["withhold"] == true ? "withholds" : ""});
   }
+  Table sites;
+  for (const json& site : status["sites"]) {
+    const json& targets = site["targets"];
+    sites.add({plain(site["name"]), plain(targets["all"]) + " targets",
+               plain(targets["current"]) + " current", plain(targets["failing"]) + " failing",
+               plain(targets["held"]) + " held"});
+  }
+  Table removals;
+  for (const json& one : status["removals"])
+    removals.add({one["id"].dump(), plain(one["prefix"]), relative(one["created_at"]),
+                  one["exact"] == true ? "" : "and all under it"});
   Table changed;
   for (const json& one : status["recent_changes"]) {
     changed.add({relative(one["at"]), plain(one["source"]), changes(one["fields"])});
@@ -124,7 +139,8 @@ std::string lists(const json& status) {
   for (const json& one : status["recent_failures"]) {
     failed.add({relative(one["at"]), plain(one["url"]), plain(one["reason"])});
   }
-  return nodes.text("Nodes") + invalidations.text("Invalidations") + changed.text("Recent changes") +
+  return (status["sites"].size() > 1 ? sites.text("Sites") : "") + nodes.text("Nodes") +
+         invalidations.text("Invalidations") + removals.text("Removals") + changed.text("Recent changes") +
          failed.text("Recent failures");
 }
 
@@ -135,7 +151,7 @@ int status_command(const OperatorOptions& options, bool watch) {
   const char* between = !watch ? "" : isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" : "\n";
   Progress progress;
   for (;; std::this_thread::sleep_for(1s)) {
-    const json status = daemon.call("GET", "/v1/status");
+    const json status = daemon.get("/v1/status");
     if (options.json) {
       print_json(status);
     } else {

@@ -3,6 +3,10 @@
 #include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 
+#include "daemon/serve/snapshot.h"
+#include "storage/audits.h"
+#include "storage/crawls.h"
+#include "storage/feed.h"
 #include "storage/incidents.h"
 #include "storage/invalidations.h"
 #include "storage/janitor.h"
@@ -12,6 +16,7 @@ namespace prerenderd {
 namespace {
 
 constexpr Duration kRound = 30s;
+constexpr Duration kAuditSpell = 10s;
 constexpr Duration kPruneEvery = 5min;
 
 }  // namespace
@@ -22,6 +27,8 @@ Task<> Janitor::run() {
     try {
       co_await count();
       co_await tidy();
+      co_await expire();
+      if (co_await audit()) wait = {};
     } catch (const std::runtime_error& error) {
       if (node_.membership.database_up()) spdlog::warn("housekeeping: {}", error.what());
     }
@@ -36,7 +43,7 @@ Task<> Janitor::count() {
   const auto counts =
       co_await node_.database.run([](storage::Connection& db) { return storage::take_census(db, 1s); });
   auto& metrics = node_.metrics;
-  for (const char* state : {"all", "listed", "rendered", "verified", "outdated", "failing", "held"}) {
+  for (const char* state : metrics::kTargetStates) {
     metrics.targets(state).Set(counts["targets"].at(state).get<double>());
   }
   for (const std::string stage : {"trigger", "render"}) {
@@ -45,6 +52,57 @@ Task<> Janitor::count() {
   }
   metrics.incidents.Set(counts["open_incidents"].get<double>());
   metrics.sources.Set(counts["sources"].get<double>());
+
+  std::set<std::string> names;
+  for (const config::SiteSettings& site : node_.settings->sites) {
+    names.insert(site.name);
+    const nlohmann::json own = storage::census_of_site(counts, site.id);
+    // A rate needs a series that began at zero.
+    for (const std::string_view result : serve::kResultNames) metrics.site_crawls(site.name, result);
+    for (const char* state : metrics::kTargetStates)
+      metrics.site_targets(site.name, state).Set(own["targets"].at(state).get<double>());
+    for (const std::string stage : {"trigger", "render"}) {
+      metrics.site_backlog(site.name, stage).Set(own["backlog"][stage].get<double>());
+      metrics.site_backlog_oldest_seconds(site.name, stage)
+          .Set(own["backlog"][stage + "_oldest_seconds"].get<double>());
+    }
+  }
+  for (auto* gauges : {&metrics.site_targets, &metrics.site_backlog, &metrics.site_backlog_oldest_seconds})
+    gauges->keep(names);
+  metrics.site_crawls.keep(names);
+}
+
+Task<> Janitor::expire() {
+  const auto settings = node_.settings;
+  std::vector<SiteId> indexnow_sites;
+  for (const config::SiteSettings& site : settings->sites) {
+    if (!site.indexnow_key.empty()) indexnow_sites.push_back(site.id);
+  }
+  for (bool more = true; more && !node_.loop.stopping();) {
+    const storage::Expired expired = co_await node_.database.run([&](storage::Connection& db) {
+      more = storage::prune_crawls(db);
+      return storage::expire_feed(db, indexnow_sites);
+    });
+    more = more || expired.events > 0;
+    node_.metrics.announcements("indexnow", "expired")
+        .Increment(static_cast<double>(expired.unsent_to_indexnow));
+    if (!settings->notify.webhook_url.empty())
+      node_.metrics.announcements("webhook", "expired")
+          .Increment(static_cast<double>(expired.unsent_to_webhook));
+  }
+}
+
+Task<bool> Janitor::audit() {
+  const auto settings = node_.settings;
+  const Instant deadline = Clock::now() + kAuditSpell;
+  for (Instant began = Clock::now(); began < deadline; began = Clock::now()) {
+    if (!co_await node_.database.run(
+            [&](storage::Connection& db) { return storage::audit_some(db, settings->site); }))
+      co_return false;
+    // Resting as long as the work took leaves renders most of the machine.
+    if (!co_await node_.loop.sleep(Clock::now() - began)) co_return false;
+  }
+  co_return true;
 }
 
 Task<> Janitor::tidy() {

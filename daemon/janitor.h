@@ -5,7 +5,8 @@
 
 namespace prerenderd {
 
-// Housekeeping on every node: deletes what has expired, and keeps the cluster's counts ready for a scrape.
+// Housekeeping on every node: deletes what has expired, audits new snapshots, and keeps the cluster's counts
+// ready for a scrape.
 class Janitor : public Role {
  public:
   explicit Janitor(Node& node) : node_(node) {}
@@ -14,6 +15,9 @@ class Janitor : public Role {
  private:
   Task<> count();
   Task<> tidy();
+  Task<> expire();
+  // True if pages are left.
+  Task<bool> audit();
 
   Node& node_;
   Instant pruned_at_ = Clock::now();

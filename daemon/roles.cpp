@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "daemon/admin/admin.h"
+#include "daemon/announce/announcer.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/janitor.h"
 #include "daemon/probe/canary.h"
@@ -41,8 +42,9 @@ struct Roles::Parts {
         claims(node, prober),
         completer(node, prober, claims),
         janitor(node),
+        announcer(node),
         admin({node, admission, refresher, claims, completer}),
-        all{&refresher, &prober, &completer, &janitor, &admin} {}
+        all{&refresher, &prober, &completer, &janitor, &announcer, &admin} {}
 
   template <class Part>
   Part& add(std::unique_ptr<Part> part) {
@@ -58,6 +60,7 @@ struct Roles::Parts {
   Claims claims;
   Completer completer;
   Janitor janitor;
+  Announcer announcer;
   admin::Admin admin;
   std::vector<Role*> all;
   std::vector<std::unique_ptr<Role>> optional;
@@ -77,7 +80,8 @@ Roles::Roles(Node& node) : node_(node), parts_(std::make_unique<Parts>(node)), r
     parts.add(std::make_unique<Canary>(node, parts.prober));
   }
   if (settings.has_role(config::Role::render) && settings.render.engine != config::Engine::none) {
-    parts.add(std::make_unique<RenderRole>(node, parts.prober, parts.claims, parts.completer, make_renderer(node)));
+    parts.add(
+        std::make_unique<RenderRole>(node, parts.prober, parts.claims, parts.completer, make_renderer(node)));
   }
 }
 

@@ -7,22 +7,23 @@ const Label kTrafficClass{"traffic_class", {"crawler", "human", "operator", "wor
 const Label kGate{"gate", {"lookups", "misses"}};
 const Label kListener{"listener", {"serve", "admin"}};
 const Label kStage{"stage", {"trigger", "render"}};
-const Label kBatch{"batch", {"detections", "refreshes", "demand", "results"}};
+const Label kBatch{"batch", {"detections", "refreshes", "demand", "crawls", "results"}};
 const Label kRole{"role", {"ingest", "probe", "trigger", "render", "serve"}};
 const Label kPool{"pool", {"serving", "background"}};
-const Label kCrawler{"crawler",
-                     {"google", "bing", "yandex", "baidu", "duckduckgo", "apple", "openai", "anthropic",
-                      "perplexity", "meta", "amazon", "bytedance", "commoncrawl", "social", "other"}};
+const Label kCrawler{"crawler", {kCrawlerNames.begin(), kCrawlerNames.end()}};
+const Label kState{"state", {kTargetStates.begin(), kTargetStates.end()}};
+const Label kResult{"result", {"hit", "stale", "rendered", "origin", "refused"}};
 
 const std::vector<double> kShort{0.001, 0.005, 0.025, 0.1, 0.5, 2, 10};
 const std::vector<double> kRender{0.1, 0.25, 0.5, 1, 2, 5, 10, 20, 60};
 const std::vector<double> kLong{1, 5, 15, 60, 300, 900, 3600, 14400, 86400};
+const std::vector<double> kDays{60, 300, 900, 3600, 14400, 86400, 259200, 604800};
 
 }  // namespace
 
 Catalogue::Catalogue()
-    : serve_requests(counters("serve_requests_total", "Page answers. `hit` and `rendered` are current.",
-                              {{"result", {"hit", "stale", "rendered", "origin", "refused"}}})),
+    : serve_requests(
+          counters("serve_requests_total", "Page answers. `hit` and `rendered` are current.", {kResult})),
       crawler_requests(counters("crawler_requests_total", "Page requests from known crawlers.", {kCrawler})),
       serve_refusals(
           counters("serve_refusals_total", "Refused page requests.",
@@ -48,11 +49,22 @@ Catalogue::Catalogue()
 
       detection_to_snapshot_seconds(histogram("detection_to_snapshot_seconds",
                                               "Time from a detection to the snapshot that shows it.", kLong)),
-      targets(gauges("targets", "Targets in the cluster. The states overlap.",
-                     {{"state", {"all", "listed", "rendered", "verified", "outdated", "failing", "held"}}})),
+      targets(gauges("targets", "Targets in the cluster. The states overlap.", {kState})),
       backlog(gauges("backlog", "Targets in the cluster that wait for a trigger or a renderer.", {kStage})),
       backlog_oldest_seconds(gauges("backlog_oldest_seconds", "Longest wait in the backlog.", {kStage})),
       renders_saved(counter("renders_saved_total", "Routine renders that verified pages did not need.")),
+
+      site_targets(gauges_by_site("site_targets", "`targets`, by site.", kState)),
+      site_backlog(gauges_by_site("site_backlog", "`backlog`, by site.", kStage)),
+      site_backlog_oldest_seconds(
+          gauges_by_site("site_backlog_oldest_seconds", "`backlog_oldest_seconds`, by site.", kStage)),
+      site_crawls(counters_by_site("site_crawls_total", "Answers to known crawlers, by site.", kResult)),
+
+      announcements(counters(
+          "announcements_total", "Events, by what became of them. `failed` ones are sent again.",
+          {{"channel", {"indexnow", "webhook"}}, {"outcome", {"sent", "refused", "failed", "expired"}}})),
+      change_to_fetch_seconds(histogram("change_to_fetch_seconds",
+                                        "Time from a change to the first crawler that got it.", kDays)),
 
       sitemap_walks(counters("sitemap_walks_total", "Walks that ended.",
                              {{"outcome", {"complete", "incomplete", "failed"}}})),

@@ -1,8 +1,17 @@
 #pragma once
 
+#include <array>
+
 #include "metrics/registry.h"
 
 namespace prerenderd::metrics {
+
+// The values of the `crawler` label, and of `state`.
+inline constexpr auto kCrawlerNames =
+    std::to_array({"google", "bing", "yandex", "baidu", "duckduckgo", "apple", "openai", "anthropic",
+                   "perplexity", "meta", "amazon", "bytedance", "commoncrawl", "social", "other"});
+inline constexpr auto kTargetStates =
+    std::to_array({"all", "listed", "rendered", "verified", "outdated", "failing", "held"});
 
 // Every metric of the daemon. Names get the prefix `prerenderd_`. The definitions are in catalogue.cpp.
 struct Catalogue : Registry {
@@ -28,6 +37,14 @@ struct Catalogue : Registry {
   Family<Gauge> backlog;
   Family<Gauge> backlog_oldest_seconds;
   Counter& renders_saved;
+
+  BySite<Gauge> site_targets;
+  BySite<Gauge> site_backlog;
+  BySite<Gauge> site_backlog_oldest_seconds;
+  BySite<Counter> site_crawls;
+
+  Family<Counter> announcements;
+  Histogram& change_to_fetch_seconds;
 
   Family<Counter> sitemap_walks;
   Counter& sitemap_created;

@@ -19,6 +19,25 @@ template class Family<Counter>;
 template class Family<Gauge>;
 template class Family<Histogram>;
 
+template <class Metric>
+Metric& BySite<Metric>::operator()(std::string_view site, std::string_view value) {
+  Metric*& metric = series_[{std::string(site), std::string(value)}];
+  if (metric == nullptr) metric = &family_->Add({{"site", std::string(site)}, {label_, std::string(value)}});
+  return *metric;
+}
+
+template <class Metric>
+void BySite<Metric>::keep(const std::set<std::string>& sites) {
+  std::erase_if(series_, [&](const auto& series) {
+    const bool left = !sites.contains(series.first.first);
+    if (left) family_->Remove(series.second);
+    return left;
+  });
+}
+
+template class BySite<Counter>;
+template class BySite<Gauge>;
+
 Registry::Registry() : registry_(std::make_unique<prometheus::Registry>()) {}
 Registry::~Registry() = default;
 
@@ -40,7 +59,29 @@ Family<Metric> Registry::add(Builder builder, std::string_view type, Text name, 
       family.series_.push_back({value, second, &registered.Add(pairs, arguments...)});
     }
   }
+  describe(type, name, help, labels);
+  return family;
+}
 
+template <class Metric, class Builder>
+BySite<Metric> Registry::add_by_site(Builder builder, std::string_view type, Text name, Text help,
+                                     const Label& label) {
+  BySite<Metric> metric;
+  metric.family_ = &builder.Name("prerenderd_" + name).Help(help).Register(*registry_);
+  metric.label_ = label.name;
+  describe(type, name, help, {{"site", {"its name"}}, label});
+  return metric;
+}
+
+BySite<Counter> Registry::counters_by_site(Text name, Text help, const Label& label) {
+  return add_by_site<Counter>(prometheus::BuildCounter(), "counter", name, help, label);
+}
+
+BySite<Gauge> Registry::gauges_by_site(Text name, Text help, const Label& label) {
+  return add_by_site<Gauge>(prometheus::BuildGauge(), "gauge", name, help, label);
+}
+
+void Registry::describe(std::string_view type, Text name, Text help, const std::vector<Label>& labels) {
   reference_.append("| `").append(name).append("` | ").append(type).append(" | ");
   for (const Label& label : labels) {
     reference_.append("`").append(label.name).append("`: ");
@@ -49,7 +90,6 @@ Family<Metric> Registry::add(Builder builder, std::string_view type, Text name, 
     }
   }
   reference_.append("| ").append(help).append(" |\n");
-  return family;
 }
 
 Counter& Registry::counter(Text name, Text help) {

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "storage/feed.h"
+
 namespace prerenderd::storage {
 
 void write_events(Connection& connection, std::span<const Event> events) {
@@ -14,6 +16,7 @@ void write_events(Connection& connection, std::span<const Event> events) {
     const auto& [type, site, incident] = key;
     connection.query("INSERT INTO events (type, site, incident_id, target_ids) VALUES ($1, $2, $3, $4)",
                      {name_of(type), site, incident, Param::array(targets)});
+    add_to_feed(connection, {type, site, targets, incident});
   }
 }
 
@@ -29,7 +32,8 @@ TouchedPages pages_touched_since(Connection& connection, const std::optional<Eve
   constexpr std::size_t kMostTargets = 100'000;
   // Transactions commit out of order, so the position is a snapshot and not the highest id seen. A restore,
   // a failover or a crash can use ids again, so it also holds the time of the statistics, which those reset.
-  const Rows rows = connection.query(R"(
+  const Rows rows = connection.query(
+      R"(
     SELECT pg_current_snapshot(), life,
            life IS DISTINCT FROM $2 OR pg_snapshot_xmax($1) > pg_snapshot_xmax(pg_current_snapshot())
     FROM concat(rfc3339(pg_stat_get_bgwriter_stat_reset_time())) AS life
@@ -37,8 +41,8 @@ TouchedPages pages_touched_since(Connection& connection, const std::optional<Eve
     (SELECT NULL, target::text, type = $4
      FROM events LEFT JOIN LATERAL unnest(target_ids) AS target ON true
      WHERE xid >= pg_snapshot_xmin($1) AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $3))",
-                                     {position ? Param(position->snapshot) : std::nullopt,
-                                      position ? Param(position->life) : std::nullopt, kMostTargets, name_of(Event::Type::any_page_touched)});
+      {position ? Param(position->snapshot) : std::nullopt, position ? Param(position->life) : std::nullopt,
+       kMostTargets, name_of(Event::Type::any_page_touched)});
   TouchedPages changes{.all = rows.size() > kMostTargets};
   for (const Row& row : rows) {
     if (!row.null(0)) {

@@ -30,9 +30,9 @@ std::vector<TargetId> retire_targets(Connection& connection, Duration unasked, D
 
 void prune(Connection& connection) {
   connection.query(R"(
-    WITH events AS (
-           DELETE FROM events
-           WHERE at < now() - CASE WHEN type LIKE '%.touched' THEN interval '10 minutes' ELSE interval '7 days' END),
+    WITH events AS (DELETE FROM events WHERE at < now() - interval '10 minutes'),
+         days AS (DELETE FROM crawl_days WHERE day < current_date - 90),
+         channels AS (DELETE FROM channels WHERE next_at < now() - interval '1 day'),
          incidents AS (DELETE FROM incidents WHERE ended_at < now() - interval '7 days'),
          acceptances AS (DELETE FROM acceptances WHERE accepted_at < now() - interval '1 day'),
          credentials AS (
@@ -41,6 +41,10 @@ void prune(Connection& connection) {
              FOR UPDATE SKIP LOCKED)),
          budgets AS (DELETE FROM origin_budgets WHERE day < current_date - 7),
          nodes AS (DELETE FROM nodes WHERE seen_at < now() - interval '10 minutes'),
+         by_site AS (
+           UPDATE census SET counts = counts || '{"by_site": {}}'
+           WHERE minute BETWEEN now() - interval '1 hour' AND (SELECT max(minute) FROM census) - interval '1 minute'
+             AND counts -> 'by_site' <> '{}'),
          counts AS (DELETE FROM census WHERE minute < now() - interval '1 day')
     DELETE FROM distrusted_routes WHERE missed_at < now() - interval '30 days')");
 }

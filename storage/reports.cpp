@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "scheduler/source/source.h"
+#include "scheduler/url/url.h"
 
 namespace prerenderd::storage {
 namespace {
@@ -31,34 +32,60 @@ nlohmann::json take_census(Connection& connection, Duration max_age) {
       SELECT t.*, rendered_at IS NOT NULL AND NOT not_html AS rendered, h.target_id IS NOT NULL AS held,
              generation > rendered_generation OR i.id IS NOT NULL OR h.target_id IS NOT NULL AS outdated
       FROM targets t LEFT JOIN invalidated i USING (id) LEFT JOIN suspicions h ON h.target_id = t.id
-    ), counted AS MATERIALIZED (
-      SELECT jsonb_build_object(
-        'taken_at', rfc3339(now()),
+    ), groups AS MATERIALIZED (
+      SELECT site, jsonb_build_object(
         'targets', jsonb_build_object(
           'all', count(*), 'listed', count(*) FILTER (WHERE listed), 'rendered', count(*) FILTER (WHERE rendered),
           'current', count(*) FILTER (WHERE rendered AND NOT outdated AND rendered_at + make_interval(secs => interval_s) > now()),
           'verified', count(*) FILTER (WHERE verified), 'outdated', count(*) FILTER (WHERE outdated),
-          'failing', count(failed_at), 'held', count(*) FILTER (WHERE held)),
+          'failing', count(failed_at), 'held', count(*) FILTER (WHERE held), 'not_html', count(*) FILTER (WHERE not_html)),
         'backlog', jsonb_build_object(
           'trigger', count(backlog_rank), 'render', count(*) FILTER (WHERE due_at <= now()),
           'rendering', count(*) FILTER (WHERE lease_expires_at > now()),
           'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(backlog_at))), 0),
-          'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_at))), 0)),
-        'sources', (SELECT count(*) FROM sources),
-        'open_incidents', (SELECT count(*) FROM incidents WHERE ended_at IS NULL)) AS counts
-      FROM pages
+          'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_at))), 0))) AS counts
+      FROM pages GROUP BY ROLLUP (site)
+    ), probed AS (
+      SELECT site, count(*) AS sources, count(*) FILTER (WHERE failures > 0) AS failing FROM sources GROUP BY site
+    ), totals AS MATERIALIZED (
+      -- The row with no site is the whole cluster's.
+      SELECT site, counts || (
+        SELECT jsonb_build_object(
+          'sources', coalesce(sum(sources), 0), 'failing_sources', coalesce(sum(failing), 0),
+          'open_incidents', (SELECT count(*) FROM incidents WHERE ended_at IS NULL AND site = coalesce(g.site, site)))
+        FROM probed WHERE site = coalesce(g.site, site)) AS counts
+      FROM groups g
+    ), counted AS MATERIALIZED (
+      SELECT counts || jsonb_build_object(
+        'taken_at', rfc3339(now()),
+        'by_site', (SELECT coalesce(jsonb_object_agg(site, counts), '{}') FROM totals WHERE site IS NOT NULL)) AS counts
+      FROM totals WHERE site IS NULL
     )
     INSERT INTO census SELECT date_trunc('minute', now()), now(), clock_timestamp() - now(), counts FROM counted
     ON CONFLICT (minute) DO UPDATE SET taken_at = excluded.taken_at, cost = excluded.cost, counts = excluded.counts
     RETURNING counts)"));
 }
 
-nlohmann::json census_history(Connection& connection) {
-  return json_of(connection.query("SELECT coalesce(json_agg(counts ORDER BY minute), '[]') FROM census"));
+nlohmann::json census_of_site(const nlohmann::json& census, SiteId site) {
+  const nlohmann::json& by_site = census.at("by_site");
+  const auto own = by_site.find(std::to_string(static_cast<std::int64_t>(site)));
+  if (own != by_site.end()) return *own;
+  nlohmann::json none{{"targets", census["targets"]},
+                      {"backlog", census["backlog"]},
+                      {"sources", 0},
+                      {"failing_sources", 0},
+                      {"open_incidents", 0}};
+  for (const char* group : {"targets", "backlog"}) std::fill(none[group].begin(), none[group].end(), 0);
+  return none;
 }
 
-nlohmann::json cluster_report(Connection& connection) {
-  return json_of(connection.query(R"(
+nlohmann::json census_history(Connection& connection) {
+  return json_of(
+      connection.query("SELECT coalesce(json_agg(counts - 'by_site' ORDER BY minute), '[]') FROM census"));
+}
+
+nlohmann::json cluster_report(Connection& connection, std::optional<SiteId> site) {
+  nlohmann::json report = json_of(connection.query(R"(
     SELECT json_build_object(
       'now', rfc3339(now()),
       'paused', (SELECT paused FROM cluster),
@@ -74,8 +101,15 @@ nlohmann::json cluster_report(Connection& connection) {
         SELECT worsening::json ->> 'reason' AS reason, rfc3339(since) AS since,
                (SELECT rfc3339(max(until)) FROM suspicions WHERE incident_id = incidents.id) AS until,
                (SELECT count(*) FROM suspicions WHERE incident_id = incidents.id OR target_id = ANY(sentinels)) AS pages,
-               ARRAY(SELECT url FROM targets WHERE id = ANY(sentinels) ORDER BY url) AS examples
-        FROM incidents WHERE ended_at IS NULL) i),
+               ARRAY(SELECT url FROM targets WHERE id = ANY(sentinels) ORDER BY url) AS examples,
+               (SELECT name FROM sites WHERE id = site) AS site,
+               (SELECT json_build_array(min(url), max(url)) FROM suspicions JOIN targets t ON t.id = target_id
+                WHERE incident_id = incidents.id OR target_id = ANY(sentinels)) AS bounds
+        FROM incidents WHERE ended_at IS NULL AND site = coalesce($1, site)) i),
+      'removals', (SELECT coalesce(json_agg(r ORDER BY id), '[]') FROM (
+        SELECT id, prefix, exact, rfc3339(created_at) AS created_at FROM removals ORDER BY id DESC LIMIT 100) r),
+      'failing_channels', (SELECT coalesce(json_agg(c ORDER BY name), '[]') FROM (
+        SELECT name, failure, rfc3339(next_at) AS next_at FROM channels WHERE failure IS NOT NULL) c),
       'metered_origins', (SELECT coalesce(json_agg(b ORDER BY origin), '[]') FROM (
         SELECT origin, sources, allowance AS probes_a_day, CASE WHEN day = current_date THEN spent ELSE 0 END AS spent_today
         FROM origin_budgets WHERE sources > 0) b),
@@ -86,11 +120,25 @@ nlohmann::json cluster_report(Connection& connection) {
         ORDER BY distrusted_routes.missed_at DESC LIMIT 100) d),
       'recent_changes', (SELECT coalesce(json_agg(c), '[]') FROM (
         SELECT rfc3339(changed_at) AS at, url AS source, last_change::json AS fields,
-               (SELECT t.url FROM baselines JOIN targets t ON t.id = target_id WHERE source_id = s.id LIMIT 1) AS url
-        FROM sources s WHERE changed_at IS NOT NULL ORDER BY changed_at DESC LIMIT 10) c),
+               (SELECT t.url FROM baselines JOIN targets t ON t.id = target_id WHERE source_id = s.id LIMIT 1) AS url,
+               (SELECT count(*) FROM (SELECT FROM baselines WHERE source_id = s.id LIMIT 10000) b) AS pages
+        FROM sources s WHERE changed_at IS NOT NULL AND site = coalesce($1, site) ORDER BY changed_at DESC LIMIT 10) c),
       'recent_failures', (SELECT coalesce(json_agg(f), '[]') FROM (
         SELECT rfc3339(failed_at) AS at, url, failure AS reason
-        FROM targets WHERE failed_at IS NOT NULL ORDER BY failed_at DESC LIMIT 10) f)))"));
+        FROM targets WHERE failed_at IS NOT NULL AND site = coalesce($1, site) ORDER BY failed_at DESC LIMIT 10) f)))",
+                                                   {site}));
+  // What the first and the last URL share, all share. It is cut to whole folders, for `accept`.
+  for (auto& incident : report["incidents"]) {
+    const nlohmann::json bounds = incident["bounds"];
+    incident.erase("bounds");
+    incident["prefix"] = nullptr;
+    if (bounds[0].is_null()) continue;
+    const std::string first = bounds[0];
+    const std::string last = bounds[1];
+    const std::string shared(first.begin(), std::ranges::mismatch(first, last).in1);
+    if (shared.size() > origin_of(first).size()) incident["prefix"] = shared.substr(0, shared.rfind('/') + 1);
+  }
+  return report;
 }
 
 nlohmann::json target_report(Connection& connection, const UrlKey& key) {
@@ -100,16 +148,8 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
       'outdated', generation > rendered_generation OR i.any_one OR h.target_id IS NOT NULL,
       'held', CASE WHEN h.target_id IS NOT NULL THEN json_build_object(
         'reason', worsening::json ->> 'reason', 'since', rfc3339(since), 'until', rfc3339(until)) END,
-      'unverified_because', ARRAY(
-        SELECT 'It has not been rendered yet.' WHERE rendered_at IS NULL
-        UNION SELECT json_array_elements(gaps::json) ->> 'why' FROM snapshots WHERE target_id = t.id
-        UNION SELECT 'It is not HTML.' WHERE not_html
-        UNION SELECT 'Probes missed a change on its route. A rule that watches the right source mends that.' WHERE d.distrusted
-        UNION SELECT format('Its source %s %s.', split_part(s.url, '?', 1), coalesce(s.ailment,
-                            'is not known to have answered the render as it answers probes. The next render mends that'))
-        FROM baselines b JOIN sources s ON s.id = source_id
-        WHERE b.target_id = t.id AND b.version IS NOT NULL AND (s.ailment IS NOT NULL OR NOT tied OR s.rule_hash <> b.rule_hash)
-        ORDER BY 1),
+      'unverified_because', unverified_because(t),
+      'site', (SELECT name FROM sites WHERE id = t.site), 'paused', (SELECT paused FROM cluster),
       'withheld', withheld_generation > rendered_generation OR i.withhold,
       'expired', coalesce(rendered_at + make_interval(secs => interval_s) < now(), false),
       'invalidated', i.any_one, 'verified', verified, 'not_html', not_html, 'generation', generation,
@@ -121,7 +161,8 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
       'last_failure', CASE WHEN failed_at IS NOT NULL
                            THEN json_build_object('at', rfc3339(failed_at), 'reason', failure, 'attempts', attempts) END,
       'snapshots', (SELECT coalesce(json_agg(s ORDER BY device), '[]') FROM (
-        SELECT device, status, html_bytes AS bytes, rfc3339(coalesce(changed_at, stored_at)) AS changed_at
+        SELECT device, status, html_bytes AS bytes, rfc3339(coalesce(changed_at, stored_at)) AS changed_at,
+               substring(headers FROM '(?n)^location: ([^\r]*)') AS location
         FROM snapshots WHERE target_id = t.id) s),
       'sources', (SELECT coalesce(json_agg(s ORDER BY url), '[]') FROM (
         SELECT s.method, s.url, s.rule, s.kind >= $3 AS shell, s.failure,

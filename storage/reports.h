@@ -15,11 +15,13 @@ namespace prerenderd::storage {
 // Counts of the whole cluster. Counting reads every target, so a stored count is reused if it is
 // younger than `max_age` or than fifty times what it cost.
 nlohmann::json take_census(Connection& connection, Duration max_age);
+// One site's part of a census.
+nlohmann::json census_of_site(const nlohmann::json& census, SiteId site);
 // One census a minute, oldest first.
 nlohmann::json census_history(Connection& connection);
 
 // Nodes, the pass, invalidations, and recent changes and failures.
-nlohmann::json cluster_report(Connection& connection);
+nlohmann::json cluster_report(Connection& connection, std::optional<SiteId> site = std::nullopt);
 
 // Null if there is no such target.
 nlohmann::json target_report(Connection& connection, const UrlKey& key);

@@ -1,10 +1,10 @@
 #include "storage/serving.h"
 
 #include <array>
-
 #include <sstream>
 
 #include "storage/claims.h"
+#include "storage/removals.h"
 
 namespace prerenderd::storage {
 namespace {
@@ -17,8 +17,10 @@ std::vector<WatchedSource> watched_sources(const std::string& words) {
   std::int64_t id = 0;
   int failures = 0;
   double age = 0;
-  while (in >> id >> evidence.changes >> evidence.exposure_days >> failures >> age >> source.tripped >> source.origin)
-    sources.push_back({SourceId{id}, {change_rate(evidence), Seconds(age)}, failures > 0, source.tripped, source.origin});
+  while (in >> id >> evidence.changes >> evidence.exposure_days >> failures >> age >> source.tripped >>
+         source.origin)
+    sources.push_back(
+        {SourceId{id}, {change_rate(evidence), Seconds(age)}, failures > 0, source.tripped, source.origin});
   return sources;
 }
 
@@ -35,9 +37,14 @@ void unsynced(Connection& connection, const std::function<void()>& body) {
 
 std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
                                        std::optional<std::int64_t> held) {
-  const Rows rows =
-      connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)", {key.id, device, held, priority::kDiscovered});
-  if (rows.empty() || rows[0].view(0) != key.url) return std::nullopt;
+  const Rows rows = connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)",
+                                     {key.id, device, held, priority::kDiscovered});
+  const bool known = !rows.empty() && rows[0].view(0) == key.url;
+  // As a snapshot, the answer for a removed page is held in memory like any other.
+  if ((!known || rows[0].null(12)) && removal_of(connection, key.url))
+    return StoredPage{.fresh_for = std::chrono::days(365),
+                      .snapshot = StoredSnapshot{.etag = 410, .status = 410}};
+  if (!known) return std::nullopt;
   const Row row = rows[0];
   StoredPage page{.not_html = row.boolean(1),
                   .outdated = row.boolean(2) || !row.null(4),

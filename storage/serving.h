@@ -53,6 +53,7 @@ struct StoredPage {
 };
 
 // Nothing if there is no such target. The body of a snapshot with the tag `held` is left out.
+// A removed page, target or not, has a current snapshot with status 410.
 std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
                                        std::optional<std::int64_t> held);
 

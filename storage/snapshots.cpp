@@ -63,6 +63,7 @@ struct SnapshotRow {
   const SnapshotFacts* facts;
   const Snapshot* snapshot;
   bool content_moved;
+  std::optional<WallTime> detected_at;
 };
 
 const SnapshotFacts& facts_in(const SnapshotRow& row) {
@@ -74,16 +75,21 @@ void write_bodies(Connection& connection, std::span<const SnapshotRow> rows) {
                             Param::array(rows, [](auto& row) { return row.snapshot->html_bytes; }),
                             Param::array(rows, [](auto& row) { return row.snapshot->headers; }),
                             Param::array(rows, [](auto& row) { return Bytea{row.snapshot->body}; }),
-                            Param::array(rows, &SnapshotRow::content_moved)};
+                            Param::array(rows, &SnapshotRow::content_moved),
+                            Param::array(rows, &SnapshotRow::detected_at),
+                            Param::array(rows, [](auto& row) { return row.snapshot->shell_title; })};
   const std::string arrays = kColumns.bind(params, rows, facts_in);
   // Last-Modified counts in whole seconds, so each change of the content moves it by at least one.
   connection.query_with(fmt::format(R"(
-    INSERT INTO snapshots AS s (target_id, html_bytes, headers, body, changed_at, {0})
-    SELECT target_id, html_bytes, headers, body, CASE WHEN moved THEN now() END, {0}
-    FROM unnest($1::bigint[], $2::int[], $3::text[], $4::bytea[], $5::boolean[], {1})
-      AS n(target_id, html_bytes, headers, body, moved, {0})
+    WITH queued AS (INSERT INTO unaudited (target_id, shell_title) SELECT * FROM unnest($1::bigint[], $7::boolean[]))
+    INSERT INTO snapshots AS s (target_id, html_bytes, headers, body, changed_at, change_seen_at, {0})
+    SELECT target_id, html_bytes, headers, body, CASE WHEN moved THEN now() END, detected_at, {0}
+    FROM unnest($1::bigint[], $2::int[], $3::text[], $4::bytea[], $5::boolean[], $6::timestamptz[], {1})
+      AS n(target_id, html_bytes, headers, body, moved, detected_at, {0})
+    WHERE NOT EXISTS (SELECT FROM removals) OR removal_of((SELECT url FROM targets WHERE id = target_id)) IS NULL
     ON CONFLICT (target_id, device) DO UPDATE
     SET html_bytes = excluded.html_bytes, headers = excluded.headers, body = excluded.body, stored_at = now(), {2},
+        change_seen_at = excluded.change_seen_at,
         changed_at = CASE WHEN excluded.changed_at IS NULL THEN coalesce(s.changed_at, s.stored_at)
                           ELSE greatest(now(), date_trunc('second', coalesce(s.changed_at, s.stored_at)) + interval '1 s') END)",
                                     kColumns.names(), arrays, kColumns.assign_from("excluded")),
@@ -109,7 +115,8 @@ std::string encode_words(const Look& look) {
 
 std::vector<std::uint32_t> decode_words(std::string_view text) {
   std::vector<std::uint32_t> words(text.size() / 8);
-  for (std::size_t i = 0; i < words.size(); ++i) std::from_chars(&text[8 * i], &text[8 * i] + 8, words[i], 16);
+  for (std::size_t i = 0; i < words.size(); ++i)
+    std::from_chars(&text[8 * i], &text[8 * i] + 8, words[i], 16);
   return words;
 }
 
@@ -117,12 +124,14 @@ void load_snapshots(Connection& connection, const Param& ids, Pages& pages) {
   // Version 0.1.0 kept fewer facts, so those of its snapshots are read from the body.
   static const std::string kLoad = fmt::format(R"(
     SELECT target_id, CASE WHEN marks IS NULL THEN headers END, CASE WHEN marks IS NULL THEN body END, {}
-    FROM snapshots WHERE target_id = ANY($1::bigint[]) ORDER BY target_id, device)", kColumns.select());
+    FROM snapshots WHERE target_id = ANY($1::bigint[]) ORDER BY target_id, device)",
+                                               kColumns.select());
   for (const Row& row : connection.query(kLoad, {ids})) {
     SnapshotFacts& facts = pages.at(row.as<TargetId>(0)).snapshots.emplace_back();
     kColumns.read(facts, row, 3);
     if (row.null(1)) continue;
-    SnapshotFacts read = facts_of(facts.device, facts.status, row.view(1), gunzip(row.bytes(2), kMaxSnapshotBytes).value_or(""));
+    SnapshotFacts read = facts_of(facts.device, facts.status, row.view(1),
+                                  gunzip(row.bytes(2), kMaxSnapshotBytes).value_or(""));
     read.route = facts.route;
     read.gaps = std::move(facts.gaps);
     facts = std::move(read);
@@ -139,7 +148,8 @@ void save_snapshots(Connection& connection, std::span<const PageWrite> writes) {
       const auto old = std::ranges::find(before->snapshots, facts.device, &SnapshotFacts::device);
       const bool first = old == before->snapshots.end();
       if (first || old->etag != facts.etag) {
-        bodies.push_back({after->target.id, &facts, &result->snapshots.at(i), first || old->content_hash != facts.content_hash});
+        bodies.push_back({after->target.id, &facts, &result->snapshots.at(i),
+                          first || old->content_hash != facts.content_hash, before->target.detected_at});
       } else if (*old != facts) {
         facts_alone.push_back({after->target.id, &facts});
       }
@@ -160,8 +170,11 @@ void save_snapshots(Connection& connection, std::span<const PageWrite> writes) {
   write_facts(connection, facts_alone);
   if (unwanted.empty()) return;
   connection.query(
-      "DELETE FROM snapshots WHERE (target_id, device) IN (SELECT * FROM unnest($1::bigint[], $2::smallint[]))",
-      {Param::array(unwanted, [](auto& key) { return key.first; }), Param::array(unwanted, [](auto& key) { return key.second; })});
+      R"(
+    WITH queued AS (INSERT INTO unaudited (target_id) SELECT unnest($1::bigint[]))
+    DELETE FROM snapshots WHERE (target_id, device) IN (SELECT * FROM unnest($1::bigint[], $2::smallint[])))",
+      {Param::array(unwanted, [](auto& key) { return key.first; }),
+       Param::array(unwanted, [](auto& key) { return key.second; })});
 }
 
 }  // namespace prerenderd::storage

@@ -24,8 +24,12 @@ struct DatabaseFindings {
 DatabaseFindings check_database(const config::Settings& settings);
 
 Finding check_browser(const config::Settings& settings);
+
+// These take the settings of one site.
+Finding check_indexnow(const config::Settings& settings);
 // Sets `page` to the first target that it finds.
 Finding check_sitemap(const config::Settings& settings, std::string& page);
+
 Finding check_render(const config::Settings& settings, const std::string& page);
 
 }  // namespace prerenderd

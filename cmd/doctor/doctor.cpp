@@ -15,12 +15,19 @@ class Report {
  public:
   explicit Report(bool json) : json_(json) {}
 
+  // The checks that follow are of this site.
+  void begin_site(const std::string& name, bool one_of_several) {
+    site_ = name;
+    if (!json_ && one_of_several) print(fmt::format("\nSite {}\n", name));
+  }
+
   // False if it failed.
   bool add(const char* check, const Finding& finding) {
     constexpr std::array kNames{"ok", "skipped", "warning", "failed"};
     const char* result = kNames.at(static_cast<std::size_t>(finding.result));
     const std::string detail = finding.detail.empty() ? "it needs the check before it" : finding.detail;
     checks_.push_back({{"check", check}, {"result", result}, {"detail", detail}, {"remedy", finding.remedy}});
+    if (!site_.empty()) checks_.back()["site"] = site_;
     healthy_ = healthy_ && finding.result != failed;
     if (!json_) {
       print(fmt::format("{:9}{:15}{}\n", result, check, one_line(detail, 2000)));
@@ -37,6 +44,7 @@ class Report {
  private:
   bool json_;
   bool healthy_ = true;
+  std::string site_;
   nlohmann::json checks_ = nlohmann::json::array();
 };
 
@@ -65,6 +73,8 @@ int doctor_command(const OperatorOptions& options) {
     report.finish();
     return kExitUsage;
   }
+  if (!options.site.empty() && std::ranges::count(settings.sites, options.site, &config::Settings::name) == 0)
+    throw Exit(kExitUsage, "there is no site named " + options.site);
   report.add("settings", {ok, fmt::format("valid, for {}", fmt::join(settings.site.origins, ", "))});
   report.add("state_dir", check_state_dir(settings));
   const Finding daemon = check_daemon(options);
@@ -76,10 +86,15 @@ int doctor_command(const OperatorOptions& options) {
   report.add("database", database);
   report.add("notifications", notifications);
 
-  std::string page = settings.site.origins.front() + "/";
-  report.add("sitemap", check_sitemap(settings, page));
   const bool has_browser = report.add("browser", check_browser(settings));
-  report.add("render", has_browser ? check_render(settings, page) : Finding{skipped});
+  for (const config::SiteSettings& site : settings.sites) {
+    if (!options.site.empty() && site.name != options.site) continue;
+    report.begin_site(site.name, settings.sites.size() > 1);
+    std::string page = site.site.origins.front() + "/";
+    report.add("sitemap", check_sitemap(site, page));
+    report.add("render", has_browser ? check_render(settings, page) : Finding{skipped});
+    if (!site.indexnow_key.empty()) report.add("indexnow", check_indexnow(site));
+  }
   return report.finish();
 }
 

@@ -4,6 +4,7 @@
 #include "cmd/doctor/checks.h"
 #include "daemon/node/node.h"
 #include "daemon/render/chromium/process.h"
+#include "scheduler/base/ascii.h"
 #include "scheduler/base/html.h"
 #include "scheduler/render/status.h"
 #include "scheduler/sitemap/frontier.h"
@@ -21,7 +22,7 @@ Download download(const config::Settings& settings, const std::string& url) {
   const std::set<std::string> configured = settings.sitemap_origins();
   return download_now(url, settings.sitemap.timeout, [&](http::Fetch& request) {
     request.public_only = !configured.contains(std::string(origin_of(request.url)));
-    for (auto& header : settings.origin_headers(request.url)) request.headers.push_back(std::move(header));
+    address_to_site(settings, request);
   });
 }
 
@@ -88,6 +89,23 @@ Finding check_browser(const config::Settings& settings) {
   } catch (const std::runtime_error& error) {
     return {failed, error.what(), "Install Chromium, or correct render.browser."};
   }
+}
+
+Finding check_indexnow(const config::Settings& settings) {
+  const std::string& key = settings.indexnow_key.reveal();
+  for (const std::string& origin : settings.site.origins) {
+    // As a search engine would ask: at the public address, and with no secret.
+    const Download file = download_now(
+        fmt::format("{}/{}.txt", origin, key), settings.sitemap.timeout, [&](http::Fetch& request) {
+          request.public_only = !settings.site.has_origin(origin_of(request.url));
+        });
+    if (file.has_document() && ascii::trim(file.answer.body) == key) continue;
+    return {failed,
+            fmt::format("{}/KEY.txt: {}", origin,
+                        file.has_document() ? "it does not hold the key" : file.failure()),
+            "Serve a text file there, with site.indexnow_key as its name and as all that it holds."};
+  }
+  return {ok, "each origin serves the key file"};
 }
 
 Finding check_sitemap(const config::Settings& settings, std::string& page) {
@@ -159,7 +177,7 @@ Finding check_render(const config::Settings& settings, const std::string& page) 
   const Capture& capture = render.captures.front();
   const std::string detail = fmt::format("{} gave status {} and {} bytes of text in {:.1f} s", page,
                                          capture.status, visible_text_bytes(capture.html), took.count());
-  if (capture.status == 200) return judge_inputs(settings, page, render, detail);
+  if (capture.status == 200) return judge_inputs(settings.site_for(page), page, render, detail);
   return {warning, detail,
           "Crawlers will get that status. If it is a redirect, site.origins may name the wrong host."};
 }

@@ -1,14 +1,15 @@
+#include "daemon/admin/operator_calls.h"
+
 #include <fmt/format.h>
 
 #include <charconv>
 
 #include "daemon/admin/routes.h"
-#include "scheduler/base/gzip.h"
-#include "scheduler/target/freshness.h"
+#include "scheduler/base/text.h"
 #include "scheduler/url/url.h"
-#include "storage/nodes.h"
 #include "storage/incidents.h"
 #include "storage/invalidations.h"
+#include "storage/nodes.h"
 #include "storage/reports.h"
 #include "storage/walks.h"
 
@@ -22,89 +23,36 @@ using storage::Connection;
 
 constexpr std::size_t kMaxRefreshUrls = 10'000;
 
-template <class Work>
-auto query(Call& call, Work work) -> Task<std::invoke_result_t<Work&, Connection&>> {
-  const auto slot = co_await call.enter(Gate::lookups);
-  co_return co_await call.services.node.database.run(std::move(work));
-}
-
 Task<Response> status(Call& call) {
-  json report = co_await query(call, [](Connection& db) {
-    json all = storage::cluster_report(db);
+  const auto site = site_in(call);
+  const auto settings = call.services.node.settings;
+  json report = co_await query(call, [&](Connection& db) {
+    json all = storage::cluster_report(db, site);
     all.update(storage::take_census(db, 0ms));
-    all["walk"] = storage::walk_status(db);
+    all["walk"] = storage::walk_status(db, site);
     return all;
   });
   report["version"] = PRERENDERD_VERSION;
   for (json& origin : report["metered_origins"]) {
-    origin["advice"] = fmt::format("Pages read from {}, which gets {} probes a day. If it can take more, naming it in "
-                                   "site.api_origins makes them fresher.",
-                                   origin["origin"].get<std::string>(), origin["probes_a_day"].dump());
+    origin["advice"] = fmt::format(
+        "Pages read from {}, which gets {} probes a day. If it can take more, naming it in "
+        "site.api_origins makes them fresher.",
+        origin["origin"].get<std::string>(), origin["probes_a_day"].dump());
   }
-  report["origins"] = call.services.node.settings->site.origins;
+  report["origins"] = settings->site.origins;
+  for (const config::SiteSettings& one : settings->sites) {
+    report["sites"].push_back({{"name", one.name},
+                               {"origins", one.site.origins},
+                               {"targets", storage::census_of_site(report, one.id)["targets"]}});
+    if (one.id == site) report["origins"] = one.site.origins;
+  }
+  if (site) report.update(storage::census_of_site(report, *site));
+  report.erase("by_site");
   co_return json_response(200, report);
 }
 
 Task<Response> history(Call& call) {
   co_return json_response(200, {{"history", co_await query(call, storage::census_history)}});
-}
-
-// A URL that cannot be a target is as unknown as any other.
-UrlKey asked_key(const Call& call) {
-  const std::string url = call.parameter("url");
-  try {
-    return call.key(url);
-  } catch (const Refusal& refusal) {
-    throw Refusal(normalize_url(url) ? 404 : 400,
-                  url.empty() ? "the parameter url is required" : refusal.what());
-  }
-}
-
-// What a request for the page gets now, and why.
-std::string_view summary_of(const json& target) {
-  const PageFacts page{.not_html = target["not_html"].get<bool>(),
-                       .has_snapshot = !target["snapshots"].empty(),
-                       .outdated = target["outdated"].get<bool>(),
-                       .withheld = target["withheld"].get<bool>(),
-                       .fresh_until = target["expired"].get<bool>() ? Instant::min() : Instant::max()};
-  switch (decide(page, Clock::now(), false)) {
-    case Freshness::hit:
-      return "The snapshot is current, so crawlers get it as a hit.";
-    case Freshness::stale:
-      return "The snapshot is past its interval with no known change, so crawlers get it as stale.";
-    case Freshness::old_snapshot:
-      if (!target["held"].is_null()) return "Its new render is held, so crawlers get the old snapshot as stale.";
-      return "The snapshot is outdated, so crawlers get a new render, or else the snapshot as stale.";
-    default:
-      if (page.not_html) return "It is not HTML, so crawlers get the origin's answer.";
-      return page.has_snapshot
-                 ? "The snapshot is withheld as wrong, so crawlers get a new render, or else the origin's "
-                   "answer."
-                 : "There is no snapshot, so crawlers get a new render, or else the origin's answer.";
-  }
-}
-
-Task<Response> target(Call& call) {
-  const UrlKey key = asked_key(call);
-  json report = co_await query(call, [&](Connection& db) { return storage::target_report(db, key); });
-  if (report.is_null())
-    throw Refusal(404, key.url + " is not a target: no sitemap lists it, and nobody has asked for it");
-  report["summary"] = summary_of(report);
-  co_return json_response(200, report);
-}
-
-Task<Response> snapshot(Call& call) {
-  const UrlKey key = asked_key(call);
-  const std::string name = call.parameter("device");
-  const auto device = name.empty() ? call.services.node.settings->render.devices.front() : device_named(name);
-  if (!device) throw Refusal(400, "device must be desktop, mobile or tablet");
-  co_return co_await query(call, [&](Connection& db) {
-    const auto body = storage::snapshot_body(db, key, *device);
-    if (!body) return json_response(404, {{"error", key.url + " has no snapshot for that device"}});
-    return json_response(200, {{"url", key.url},
-                               {"device", name_of(*device)},
-                               {"html", gunzip(*body, kMaxSnapshotBytes).value_or("")}});
-  });
 }
 
 Task<Response> refresh(Call& call) {
@@ -121,23 +69,15 @@ Task<Response> refresh(Call& call) {
 }
 
 Task<Response> walk(Call& call) {
-  co_await query(call, storage::request_walk);
+  const auto site = site_in(call);
+  co_await query(
+      call, [&](Connection& db) { site ? storage::request_walk_of(db, *site) : storage::request_walk(db); });
   call.services.node.wakeups.announce(Topic::ingest);
   co_return json_response(202, json::object());
 }
 
-std::string prefix_in(const Call& call) {
-  const Site& site = call.services.node.settings->site;
-  const std::string given = text_member(call.body, "prefix");
-  const auto prefix =
-      normalize_url(given.starts_with('/') && site.origins.size() == 1 ? site.origins[0] + given : given);
-  if (!prefix || !site.has_origin(origin_of(*prefix)))
-    throw Refusal(400, "\"prefix\" must be a URL on one of site.origins");
-  return *prefix;
-}
-
 Task<Response> accept(Call& call) {
-  const std::string prefix = prefix_in(call);
+  const std::string prefix = prefix_of(call, text_member(call.body, "prefix"));
   const auto pages = co_await query(call, [&](Connection& db) { return storage::accept_held(db, prefix); });
   if (pages > 0) call.services.claims.note_result(false);
   call.services.node.wakeups.announce(Topic::trigger);
@@ -146,7 +86,7 @@ Task<Response> accept(Call& call) {
 
 Task<Response> invalidate(Call& call) {
   Node& node = call.services.node;
-  const std::string prefix = prefix_in(call);
+  const std::string prefix = prefix_of(call, text_member(call.body, "prefix"));
   const json no = false;
   const bool withhold = member(call.body, "withhold", &json::is_boolean, &no).get<bool>();
 
@@ -161,9 +101,8 @@ Task<Response> invalidate(Call& call) {
 }
 
 Task<Response> undo_invalidation(Call& call) {
-  std::int64_t id = 0;
-  const bool numeric = std::from_chars(call.id.begin(), call.id.end(), id).ptr == call.id.end();
-  if (!numeric || !co_await query(call, [&](Connection& db) { return storage::undo_invalidation(db, id); })) {
+  const std::int64_t id = whole_number(call.id).value_or(0);
+  if (!co_await query(call, [&](Connection& db) { return storage::undo_invalidation(db, id); })) {
     throw Refusal(404, "there is no such invalidation");
   }
   call.services.node.all_pages_changed();
@@ -180,12 +119,43 @@ Task<Response> set_paused(Call& call, bool paused) {
 
 }  // namespace
 
+std::optional<std::int64_t> whole_number(std::string_view text) {
+  std::int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+std::optional<SiteId> site_in(const Call& call) {
+  const std::string name = call.parameter("site");
+  if (name.empty()) return std::nullopt;
+  for (const config::SiteSettings& site : call.services.node.settings->sites) {
+    if (site.name == name) return site.id;
+  }
+  throw Refusal(404, fmt::format("there is no site named \"{}\"", one_line(name, 200)));
+}
+
+std::string prefix_of(const Call& call, const std::string& given) {
+  const Site& site = call.services.node.settings->site;
+  const auto prefix =
+      normalize_url(given.starts_with('/') && site.origins.size() == 1 ? site.origins[0] + given : given);
+  if (!prefix || !site.has_origin(origin_of(*prefix)))
+    throw Refusal(400, fmt::format("\"{}\" must be a URL on one of site.origins", one_line(given, 200)));
+  return *prefix;
+}
+
 std::span<const ApiRoute> operator_routes() {
   static constexpr std::array kRoutes{
       ApiRoute{"GET", "/v1/status", status},
       ApiRoute{"GET", "/v1/history", history},
-      ApiRoute{"GET", "/v1/targets", target},
+      ApiRoute{"GET", "/v1/targets", explain},
       ApiRoute{"GET", "/v1/snapshots", snapshot},
+      ApiRoute{"GET", "/v1/pages", pages},
+      ApiRoute{"GET", "/v1/audit", audit},
+      ApiRoute{"GET", "/v1/crawls", crawls},
+      ApiRoute{"GET", "/v1/crawlers", crawlers},
+      ApiRoute{"GET", "/v1/events", events},
+      ApiRoute{"POST", "/v1/removals", remove_pages},
+      ApiRoute{"DELETE", "/v1/removals/{id}", undo_removal},
       ApiRoute{"POST", "/v1/refresh", refresh},
       ApiRoute{"POST", "/v1/sitemaps/walk", walk},
       ApiRoute{"POST", "/v1/accept", accept},

@@ -34,6 +34,11 @@ constexpr std::array kFiles{
 #include "embedded/daemon/admin/page/chart.mjs.inc"
     },
     File{
+        "/overview.mjs",
+        kScript,
+#include "embedded/daemon/admin/page/overview.mjs.inc"
+    },
+    File{
         "/show.mjs",
         kScript,
 #include "embedded/daemon/admin/page/show.mjs.inc"
@@ -47,6 +52,11 @@ constexpr std::array kFiles{
         "/target.mjs",
         kScript,
 #include "embedded/daemon/admin/page/target.mjs.inc"
+    },
+    File{
+        "/views.mjs",
+        kScript,
+#include "embedded/daemon/admin/page/views.mjs.inc"
     },
 };
 

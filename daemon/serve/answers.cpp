@@ -18,10 +18,14 @@ bool needs_nothing(Freshness answer) {
   return answer == Freshness::hit || answer == Freshness::stale;
 }
 
+Result result_of(Freshness answer, Result current) {
+  return answer == Freshness::hit ? current : Result::stale;
+}
+
 }  // namespace
 
-Answers::Answers(Node& node, http::Admission& admission, Checks& checks, Refusals& refusals,
-                 Pages& pages, Renders& renders)
+Answers::Answers(Node& node, http::Admission& admission, Checks& checks, Refusals& refusals, Pages& pages,
+                 Renders& renders)
     : node_(node),
       admission_(admission),
       checks_(checks),
@@ -30,6 +34,7 @@ Answers::Answers(Node& node, http::Admission& admission, Checks& checks, Refusal
       renders_(renders),
       reader_(node),
       demand_(node, "demand", 100'000, 1s, [this](const auto& jobs) { return store(jobs); }),
+      crawls_(node),
       inflating_(node.loop, Form::plain, node.settings->serve.max_connections),
       converting_(node.loop, Form::markdown, node.settings->serve.max_connections),
       memory_hits_(node.metrics.memory_lookups("hit")),
@@ -39,7 +44,7 @@ Answers::Answers(Node& node, http::Admission& admission, Checks& checks, Refusal
 }
 
 std::optional<Response> Answers::now(const http::Request& request) {
-  const Ask ask = reader_.read(request);
+  Ask ask = reader_.read(request);
   if (ask.crawler != nullptr) ask.crawler->Increment();
   if (ask.refusal) return refusals_.refuse(*ask.refusal, ask.crawler != nullptr, ask.key.url);
   if (ask.excluded) return std::nullopt;
@@ -49,14 +54,23 @@ std::optional<Response> Answers::now(const http::Request& request) {
   (page != nullptr ? memory_hits_ : memory_misses_).Increment();
   if (page == nullptr) return std::nullopt;
   const Freshness answer = decide(page->facts, now, true);
-  if (!needs_nothing(answer) || needs_check(page->facts, now) || !page->snapshot->ready_for(request, ask.form))
+  if (!needs_nothing(answer) || needs_check(page->facts, now) ||
+      !page->snapshot->ready_for(request, ask.form))
     return std::nullopt;
   demand_.add(ask.key.id, {.requests = 1});
-  return from_snapshot(request, ask, *page, answer, Result::hit);
+  Response response = from_snapshot(request, ask, *page, answer, Result::hit);
+  crawls_.add(ask, response.status, result_of(answer, Result::hit));
+  return response;
 }
 
 Task<Response> Answers::later(const http::Request& request) {
   Visit visit{request, reader_.read(request)};
+  Response response = co_await lead(visit);
+  crawls_.add(visit.ask, response.status, visit.result);
+  co_return response;
+}
+
+Task<Response> Answers::lead(Visit& visit) {
   const Ask& ask = visit.ask;
   if (ask.refusal) co_return refusals_.refuse(*ask.refusal, ask.crawler != nullptr, ask.key.url);
   if (ask.excluded) co_return co_await pass_through(visit);
@@ -103,7 +117,8 @@ Task<bool> Answers::find(Visit& visit) {
 // When no check can be made, the page goes out as it is.
 Task<> Answers::check(Visit& visit) {
   if (!co_await enter(visit, Gate::misses)) co_return;
-  if (auto found = co_await checks_.check(visit.ask.key, visit.ask.device, visit.found.page.facts.unconfirmed)) {
+  if (auto found =
+          co_await checks_.check(visit.ask.key, visit.ask.device, visit.found.page.facts.unconfirmed)) {
     visit.found = std::move(*found);
     visit.from_database = true;
   }
@@ -149,12 +164,13 @@ Task<Response> Answers::give(Visit& visit, Result current) {
     page.snapshot = co_await maker.add_to(page.snapshot, visit.ask.key.url);
     pages_.keep({visit.ask.key.id, visit.ask.device}, page.snapshot);
   }
+  visit.result = result_of(answer, current);
   co_return from_snapshot(visit.request, visit.ask, page, answer, current);
 }
 
 Response Answers::from_snapshot(const http::Request& request, const Ask& ask, const Page& page,
                                 Freshness answer, Result current) {
-  const Result result = answer == Freshness::hit ? current : Result::stale;
+  const Result result = result_of(answer, current);
   results_.at(static_cast<std::size_t>(result))->Increment();
   if (answer == Freshness::stale) demand_.add(ask.key.id, {.stale = true});
   Response response =
@@ -188,6 +204,7 @@ Task<Response> Answers::pass_through(Visit& visit) {
     co_return refusals_.refuse(Refusal::origin_failed, visit.ask.crawler != nullptr,
                                fmt::format("{}{} ({})", origin_of(url), path_of(url), failure->why));
   }
+  visit.result = Result::origin;
   results_.at(static_cast<std::size_t>(Result::origin))->Increment();
   if (visit.ask.follows_redirects) steer_redirect(*node_.settings, visit.ask.key.url, *response);
   // A large body keeps its slot until it is sent, which bounds what slow readers can hold in memory.

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "daemon/node/batcher.h"
-#include "daemon/serve/checks.h"
 #include "daemon/serve/ask.h"
+#include "daemon/serve/checks.h"
+#include "daemon/serve/crawl_log.h"
 #include "daemon/serve/from_origin.h"
 #include "daemon/serve/renders.h"
 #include "http/admission.h"
@@ -20,6 +21,7 @@ class Answers {
   Task<http::Response> later(const http::Request& request);
 
   Flusher& demand() { return demand_; }
+  Flusher& crawls() { return crawls_.batch(); }
 
  private:
   struct Asked {
@@ -39,8 +41,10 @@ class Answers {
     http::Gate gate{};
     std::optional<http::Slot> slot;
     std::optional<OriginAnswer> from_origin;
+    Result result = Result::refused;
   };
 
+  Task<http::Response> lead(Visit& visit);
   Task<bool> enter(Visit& visit, http::Gate gate);
   Task<bool> find(Visit& visit);
   Task<> check(Visit& visit);
@@ -61,6 +65,7 @@ class Answers {
   Renders& renders_;
   AskReader reader_;
   Batcher<TargetId, Asked> demand_;
+  CrawlLog crawls_;
   FormMaker inflating_;
   FormMaker converting_;
   std::array<metrics::Counter*, kResultNames.size()> results_{};

@@ -28,7 +28,8 @@ const AskReader::Seen& AskReader::agent_of(std::string_view user_agent) {
   if (seen.user_agent != user_agent) {
     const Agent agent = read_user_agent(user_agent);
     seen = {std::string(user_agent),
-            agent.crawler.empty() ? nullptr : &node_.metrics.crawler_requests(agent.crawler), agent.device};
+            agent.crawler.empty() ? nullptr : &node_.metrics.crawler_requests(agent.crawler), agent.crawler,
+            agent.device};
   }
   return seen;
 }
@@ -39,12 +40,16 @@ Ask AskReader::read(const http::Request& request) {
   const std::string_view origin = request.header("x-prerenderd-origin");
   const Seen& agent = agent_of(user_agent);
   Ask ask{.crawler = agent.crawler,
+          .crawler_name = agent.crawler_name,
           .device = closest_device(agent.device, settings.render.devices),
           .refusal = check_token(settings, request.header("x-prerender-token")),
           .form = form_wanted(request),
           .follows_redirects = origin.empty() && is_rendertron_middleware(request.target, user_agent)};
   // That middleware asks only for crawlers, and does not say for which.
-  if (ask.follows_redirects) ask.crawler = &node_.metrics.crawler_requests("other");
+  if (ask.follows_redirects) {
+    ask.crawler_name = "other";
+    ask.crawler = &node_.metrics.crawler_requests(ask.crawler_name);
+  }
   if (!ask.refusal && !request.header("x-prerender").empty()) ask.refusal = Refusal::loop;
   if (ask.refusal) return ask;
 

@@ -12,6 +12,7 @@ namespace prerenderd::serve {
 // A request for a page, as understood.
 struct Ask {
   metrics::Counter* crawler = nullptr;  // its series of crawler_requests_total; null for any other client
+  std::string_view crawler_name;
   Device device{};
   std::optional<Refusal> refusal;
   UrlKey key;             // after a refusal, `url` is what may be logged
@@ -30,6 +31,7 @@ class AskReader {
   struct Seen {
     std::string user_agent;
     metrics::Counter* crawler = nullptr;
+    std::string_view crawler_name;
     Device device{};
   };
   const Seen& agent_of(std::string_view user_agent);

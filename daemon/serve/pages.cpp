@@ -6,13 +6,14 @@ namespace {
 // A page's interval can move with no change to its answer, so pages in use are read again now and then.
 constexpr Duration kRecheckCurrent = 5min;
 constexpr Duration kRecheckStale = 30s;
-// Events that only touch a page are kept for ten minutes.
+// Events are kept for ten minutes.
 constexpr Duration kLongestGap = 8min;
 constexpr std::size_t kEntryOverhead = 256;
 constexpr std::size_t kMostRechecks = 1'000'000;
 
 // A source that fails, or whose origin is metered, is left to the passes.
-void plan_check(const config::Settings& settings, const std::vector<storage::WatchedSource>& sources, Instant now, Found& found) {
+void plan_check(const config::Settings& settings, const std::vector<storage::WatchedSource>& sources,
+                Instant now, Found& found) {
   if (sources.empty() || settings.probe.dry_run) return;
   const Reaches reaches = reaches_of(settings);
   std::vector<SourceId> ids;
@@ -20,7 +21,8 @@ void plan_check(const config::Settings& settings, const std::vector<storage::Wat
   for (const storage::WatchedSource& source : sources) {
     if (source.tripped) {
       found.to_check.push_back(source.id);
-    } else if (!source.failing && settings.probe.interval > 0ms && reaches.of(source.origin) >= Reach::related) {
+    } else if (!source.failing && settings.probe.interval > 0ms &&
+               reaches.of(source.origin) >= Reach::related) {
       ids.push_back(source.id);
       exposures.push_back(source.exposure);
     }
@@ -28,7 +30,8 @@ void plan_check(const config::Settings& settings, const std::vector<storage::Wat
   PageFacts& facts = found.page.facts;
   facts.unconfirmed = !found.to_check.empty();
   const double chance = settings.serve.check_above;
-  facts.check_at = facts.unconfirmed ? now : now + std::chrono::floor<Duration>(time_until_check(exposures, chance));
+  facts.check_at =
+      facts.unconfirmed ? now : now + std::chrono::floor<Duration>(time_until_check(exposures, chance));
   for (const std::size_t index : sources_to_check(exposures, chance)) found.to_check.push_back(ids[index]);
   if (!needs_check(facts, now)) found.to_check.clear();
 }

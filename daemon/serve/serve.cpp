@@ -51,6 +51,7 @@ class CrawlerListener final : public Serve, http::Handler {
     tasks.spawn("page changes", pages_.follow_changes());
     tasks.spawn("memory cache", pages_.recheck());
     tasks.spawn("demand", answers_.demand().run());
+    tasks.spawn("crawls", answers_.crawls().run());
     tasks.spawn("crawler listener", server_.run());
     co_await node_.loop.sleep_until(Instant::max());
     pages_.stop();

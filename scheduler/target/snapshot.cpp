@@ -7,6 +7,7 @@
 #include "scheduler/base/headers.h"
 #include "scheduler/base/html.h"
 #include "scheduler/render/status.h"
+#include "scheduler/target/audit.h"
 #include "scheduler/url/url.h"
 
 namespace prerenderd {
@@ -92,7 +93,8 @@ class PageReader {
       marks |= mark::kTitle;
       look.title = hash_of_headline(tag.content);
       add(tag.content);
-    } else if (tag.name == "script" && ascii::starts_with_letters(tag.attribute("type"), "application/ld+json")) {
+    } else if (tag.name == "script" &&
+               ascii::starts_with_letters(tag.attribute("type"), "application/ld+json")) {
       marks |= mark::kJsonLd;
       add(tag.content);
     } else if (tag.name == "link") {
@@ -103,7 +105,8 @@ class PageReader {
   }
 
   void read_meta(const HtmlTag& tag) {
-    static const Pattern kRead("(?i)^(description|keywords|author|robots|\\w+bot|(og|twitter|article|product):.*)$");
+    static const Pattern kRead(
+        "(?i)^(description|keywords|author|robots|\\w+bot|(og|twitter|article|product):.*)$");
     const std::string_view name = tag.attribute(tag.attribute("name").empty() ? "property" : "name");
     if (!kRead.matches(name) && tag.attribute("itemprop").empty()) return;
     add(fmt::format("{} {}", name, tag.attribute("content")));
@@ -137,13 +140,18 @@ std::optional<RenderFailure> unfit(const Capture& capture, const Headers& header
   if (!redirect && std::ranges::find(kStored, status) == kStored.end())
     return RenderFailure{rejected, fmt::format("status {} is not one to store", status)};
   if (status < 300 && ascii::trim(capture.html).empty()) return RenderFailure{rejected, "the page is empty"};
-  if (capture.html.size() > kMaxSnapshotBytes) return RenderFailure{rejected, "the page is larger than 16 MiB"};
+  if (capture.html.size() > kMaxSnapshotBytes)
+    return RenderFailure{rejected, "the page is larger than 16 MiB"};
   return std::nullopt;
 }
 
 bool met_firewall(const Render& render) {
-  const auto in_document = [](const SeenRequest& seen) { return seen.document && answer_of(seen).from_firewall; };
-  const auto in_capture = [](const Capture& capture) { return is_from_firewall(capture.status, capture.headers); };
+  const auto in_document = [](const SeenRequest& seen) {
+    return seen.document && answer_of(seen).from_firewall;
+  };
+  const auto in_capture = [](const Capture& capture) {
+    return is_from_firewall(capture.status, capture.headers);
+  };
   return std::ranges::any_of(render.seen, in_document) || std::ranges::any_of(render.captures, in_capture);
 }
 
@@ -183,20 +191,22 @@ SnapshotFacts facts_of(Device device, int status, std::string_view headers, std:
   const std::int64_t text_hash = stable_hash(page.text);
   // Link headers name assets to preload.
   const std::int64_t head = stable_hash(headers.substr(0, headers.find("link: "))) ^ status;
-  return {.device = device,
-          .status = status,
-          .etag = stable_hash(fmt::format("{} {} {}", status, stable_hash(html), headers)),
-          .text_hash = text_hash ^ status,
-          .text_bytes = static_cast<int>(page.text.size()),
-          .content_hash = stable_hash(fmt::format("{} {}", text_hash, page.data)) ^ head,
-          .gist = static_cast<std::int64_t>(gist_of_text(page.text) + page.data_sum) ^ head,
-          .marks = page.marks | (forbids_index(kRobotsHeader.find(headers).value_or("")) ? mark::kNoindex : 0),
-          .look = std::move(page.look)};
+  return {
+      .device = device,
+      .status = status,
+      .etag = stable_hash(fmt::format("{} {} {}", status, stable_hash(html), headers)),
+      .text_hash = text_hash ^ status,
+      .text_bytes = static_cast<int>(page.text.size()),
+      .content_hash = stable_hash(fmt::format("{} {}", text_hash, page.data)) ^ head,
+      .gist = static_cast<std::int64_t>(gist_of_text(page.text) + page.data_sum) ^ head,
+      .marks = page.marks | (forbids_index(kRobotsHeader.find(headers).value_or("")) ? mark::kNoindex : 0),
+      .look = std::move(page.look)};
 }
 
 SnapshotFacts as_not_found(SnapshotFacts facts) {
   const int difference = std::exchange(facts.status, 404) ^ 404;
-  for (std::int64_t* hash : {&facts.etag, &facts.text_hash, &facts.content_hash, &facts.gist}) *hash ^= difference;
+  for (std::int64_t* hash : {&facts.etag, &facts.text_hash, &facts.content_hash, &facts.gist})
+    *hash ^= difference;
   return facts;
 }
 
@@ -221,6 +231,8 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
     snapshot.html_bytes = html.size();
     if (!html.empty()) snapshot.body = gzip(html);
     snapshot.facts = facts_of(device, capture->status, snapshot.headers, html);
+    const auto document = std::ranges::find(render.seen, true, &SeenRequest::document);
+    snapshot.shell_title = document != render.seen.end() && keeps_shell_title(document->response_body, html);
   }
   return snapshots;
 }
@@ -229,7 +241,8 @@ std::optional<NotFoundPage> NotFoundPage::learn(std::string_view made_up_url, co
                                                 const Render& home) {
   constexpr double kLikeHome = 0.95;
   constexpr std::size_t kMaxTextBytes = 64UL << 10;
-  if (made_up.captures.empty() || home.captures.empty() || made_up.captures[0].status != 200) return std::nullopt;
+  if (made_up.captures.empty() || home.captures.empty() || made_up.captures[0].status != 200)
+    return std::nullopt;
   const std::string& html = made_up.captures[0].html;
   Outline outline = outline_of(html);
   const Look look = PageReader(html).look;
@@ -249,10 +262,12 @@ std::optional<NotFoundPage> NotFoundPage::learn(std::string_view made_up_url, co
 bool NotFoundPage::matches(std::string_view url, std::string_view html) const {
   const Outline outline = outline_of(html);
   const std::size_t echo = text_.find(segment_);
-  if (outline.tags != tags_ || echo == std::string::npos) return outline.tags == tags_ && outline.text == text_;
+  if (outline.tags != tags_ || echo == std::string::npos)
+    return outline.tags == tags_ && outline.text == text_;
   // Any page that is made from its address alone would match, so this one must also say what it is.
   static const Pattern kSaysSo(
-      "(?i)404|not found|n.t (be )?f(ou|i)nd|no such|n.t exist|nothing|no match|nicht gefunden|introuvable|no encontrad");
+      "(?i)404|not found|n.t (be )?f(ou|i)nd|no such|n.t exist|nothing|no match|nicht "
+      "gefunden|introuvable|no encontrad");
   if (!kSaysSo.matches(text_)) return false;
   const std::string path(path_of(url).substr(1));
   return std::ranges::any_of(std::array{path, percent_decode(path)}, [&](const std::string& own) {

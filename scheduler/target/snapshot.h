@@ -54,7 +54,8 @@ struct Snapshot {
   SnapshotFacts facts;
   std::string headers;  // "name: value\r\n" lines
   std::size_t html_bytes = 0;
-  std::string body;  // gzip; empty if the HTML is
+  std::string body;          // gzip; empty if the HTML is
+  bool shell_title = false;  // the app left the title that its shell came with
 };
 
 SnapshotFacts facts_of(Device device, int status, std::string_view headers, std::string_view html);
@@ -70,7 +71,8 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
 class NotFoundPage {
  public:
   // From renders of a made-up address and of the home page. Nothing if they prove no such page.
-  static std::optional<NotFoundPage> learn(std::string_view made_up_url, const Render& made_up, const Render& home);
+  static std::optional<NotFoundPage> learn(std::string_view made_up_url, const Render& made_up,
+                                           const Render& home);
 
   bool matches(std::string_view url, std::string_view html) const;
 

@@ -4,6 +4,7 @@
 #include "support/series.h"
 #include "support/shop.h"
 #include "support/text.h"
+#include "support/wait.h"
 
 using namespace prerenderd::test;
 using nlohmann::json;
@@ -24,12 +25,17 @@ TEST_CASE("the status page explains a URL in a real browser, and a site's text s
   daemon.post("/v1/refresh", {{"urls", {shop.page(2)}}});
   daemon.post("/v1/leases/results",
               {{"results", {{{"lease", daemon.await_jobs(1)[0]["lease"]}, {"error", markup}}}}});
-  const json due_before = daemon.target(shop.page(1))["next_render_at"];
+  daemon.post("/v1/refresh", {{"urls", {shop.origin().url("/a.pdf")}}});
+  postgres.connection().query(
+      "UPDATE targets SET not_html = true, rendered_at = now(), due_at = now() + interval '1 day' WHERE url "
+      "LIKE '%.pdf'");
+  daemon.page(shop.page(1));
+  daemon.await_metric(R"(batch_flush_size_count{batch="crawls"})", 1);
   REQUIRE(daemon.status()["targets"]["rendered"] == 2);
 
   const std::string script = PRERENDERD_SOURCE_DIR "/tests/interop/status_page/drive.mjs";
-  const Program driver(
-      {"node", script, prerenderd::chromium::find_browser(""), daemon.admin_url(), "t", "/p/1"});
+  const Program driver({"node", script, prerenderd::chromium::find_browser(""), daemon.admin_url(), "t",
+                        "/p/1", std::to_string(daemon.id())});
   const int status = driver.wait();
   INFO(driver.out() << driver.err());
   REQUIRE(status == 0);
@@ -40,10 +46,43 @@ TEST_CASE("the status page explains a URL in a real browser, and a site's text s
   const std::string overview = seen["overview"];
   CHECK(mentions(overview, "2 of 2 pages"));
   CHECK(mentions(overview, "the worker says: " + markup));
+  CHECK(mentions(overview, "100%"));
+  CHECK(mentions(overview, "1 page is failing to render."));
+  CHECK(!mentions(overview, "days"));
+  CHECK(!mentions(overview, "of all sites"));
+  CHECK(seen["too_wide"].empty());
+  CHECK(seen["keeps_focus"] == true);
+  CHECK(mentions(seen["pages"].get<std::string>(), shop.page(2)));
+  CHECK(mentions(seen["crawlers"].get<std::string>(), "200 hit"));
+  CHECK(mentions(seen["audit"].get<std::string>(), "Give the page a title."));
   const std::string target = seen["target"];
   CHECK(mentions(target, "crawlers get it as a hit"));
   CHECK(mentions(target, shop.origin().url("/api/products/1")));
   CHECK(mentions(target, "price 10 → "));
   CHECK(mentions(target, "<h1>Kettle</h1>" + markup));
-  CHECK(daemon.target(shop.page(1))["next_render_at"] < due_before);
+  CHECK(mentions(target, "by google: 200, hit"));
+  CHECK(daemon.target(shop.page(1))["last_failure"]["reason"] == "the worker says: on purpose");
+}
+
+TEST_CASE("an incident is accepted from the status page", "[status-page]") {
+  constexpr int kPages = 6;
+  Shop shop(kPages);
+  Postgres postgres;
+  const Daemon daemon({shop.origin().url(), postgres.url(), {"render.engine=none", "render.warm_rate=100"}});
+  for (const json& job : daemon.await_jobs(kPages)) daemon.complete(job, "Kettle");
+  daemon.post("/v1/invalidations", {{"prefix", "/p/"}});
+  const auto open_incidents = [&] {
+    for (const json& job : daemon.lease(100, 200)) daemon.complete(job, "Gone", 404);
+    return daemon.get("/v1/status")["incidents"].size();
+  };
+  REQUIRE(eventually([&] { return open_incidents() == 1; }));
+
+  const Program driver({"node", PRERENDERD_SOURCE_DIR "/tests/interop/status_page/accept.mjs",
+                        prerenderd::chromium::find_browser(""), daemon.admin_url()});
+  CHECK(eventually([&] { return open_incidents() == 0; }));
+  const int status = driver.wait();
+  INFO(driver.out() << driver.err());
+  CHECK(status == 0);
+  CHECK(mentions(driver.out(), "all that is held under " + shop.origin().url("/p/")));
+  CHECK(eventually([&] { return open_incidents() == 0 && daemon.page(shop.page(1)).status == 404; }));
 }

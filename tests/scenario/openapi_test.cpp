@@ -91,13 +91,25 @@ TEST_CASE("the OpenAPI file describes every route, and what each really answers"
 
   call("POST", "/v1/accept", {{"prefix", page}});
 
+  const json removal = call("POST", "/v1/removals", {{"url", shop.page(5)}})["id"];
+  daemon.page(shop.page(5));
+  daemon.await_metric(R"(batch_flush_size_count{batch="crawls"})", 1);
+  for (const auto& [path, list] : {std::pair("/v1/pages", "pages"),
+                                   {"/v1/audit", "findings"},
+                                   {"/v1/crawls", "crawls"},
+                                   {"/v1/crawlers", "unlisted"},
+                                   {"/v1/events", "events"}})
+    CHECK(!call("GET", path)[list].empty());
+
   const json status = call("GET", "/v1/status");
-  for (const char* list : {"nodes", "invalidations", "recent_changes", "recent_failures"})
+  for (const char* list :
+       {"nodes", "invalidations", "removals", "sites", "recent_changes", "recent_failures"})
     CHECK(!status[list].empty());
   CHECK(!call("GET", "/v1/history")["history"].empty());
   CHECK(!call("GET", "/v1/targets", nullptr, "/v1/targets?url=" + page)["sources"].empty());
   CHECK(call("GET", "/v1/targets").contains("error"));
   call("GET", "/v1/snapshots", nullptr, "/v1/snapshots?url=" + page);
+  call("DELETE", "/v1/removals/{id}", nullptr, "/v1/removals/" + removal.dump());
   call("DELETE", "/v1/invalidations/{id}", nullptr, "/v1/invalidations/" + id.dump());
   for (const char* path : {"/v1/pause", "/v1/resume", "/v1/sitemaps/walk"}) call("POST", path, nothing);
 

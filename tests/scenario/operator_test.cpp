@@ -139,6 +139,51 @@ TEST_CASE("doctor passes a sound set-up, and says how to mend a broken one", "[o
   CHECK(mentions(found["render"], "site.secret"));
 }
 
+TEST_CASE("status, pages, metrics and doctor tell sites apart", "[operator]") {
+  Shop shop(2);
+  Shop docs(1);
+  shop.origin().set("/0123456789abcdef.txt", {.body = "0123456789abcdef\n", .type = "text/plain"});
+  docs.origin().set("/fedcba9876543210.txt", {.body = "<div id=app></div>"});
+  const std::string config = fmt::format(R"(
+    notify.indexnow_url = "{0}/indexnow"
+    sites = [{{name = "shop", origins = ["{0}"], indexnow_key = "0123456789abcdef"}},
+             {{name = "docs", origins = ["{1}"], indexnow_key = "fedcba9876543210"}}])",
+                                         shop.origin().url(), docs.origin().url());
+  Postgres postgres;
+  const Daemon daemon({"", postgres.url(), {"render.engine=none", "render.warm_rate=100"}, config});
+  for (const json& job : daemon.await_jobs(3)) daemon.complete(job, "Kettle");
+  daemon.page(docs.page(1));
+  REQUIRE(daemon.status()["targets"]["current"] == 3);
+  const Scratch scratch;
+  const auto command = [&](Words words) {
+    words.insert(words.end(),
+                 {"--admin", daemon.admin_url(), "--config", scratch.write("sites.toml", config)});
+    return run(words);
+  };
+  CHECK(command({"status"}).says("docs  1 targets"));
+  CHECK(command({"status", "--site", "shop"}).says("100%  2 of 2 pages"));
+  CHECK(daemon.get("/v1/status?site=docs")["walk"]["urls"] == 1);
+  CHECK(command({"status", "--site", "blog"}).says("no site named"));
+  const json pages = daemon.get("/v1/pages?site=docs")["pages"];
+  REQUIRE(pages.size() == 1);
+  CHECK(pages[0]["site"] == "docs");
+  CHECK(daemon.get("/v1/audit?site=shop")["audited"] == 2);
+  CHECK(eventually([&] { return daemon.get("/v1/crawls?site=docs")["crawls"].size() == 1; }));
+  CHECK(daemon.get("/v1/crawls?site=shop")["crawls"].empty());
+  daemon.await_metric(R"(site_targets{site="shop",state="rendered"})", 2);
+  CHECK(daemon.metric(R"(site_targets{site="docs",state="all"})") == 1);
+
+  const Words doctor{"doctor", "--set", "database.url=" + postgres.url(), "--set",
+                     "state_dir=" + scratch.path().string()};
+  const Ran all = command(doctor);
+  CHECK(all.status == 1);
+  CHECK(all.says(docs.page(1) + " gave status 200"));
+  CHECK(all.says(docs.origin().url("/KEY.txt: it does not hold the key")));
+  Words one = doctor;
+  one.insert(one.end(), {"--site", "shop"});
+  CHECK(command(one).status == 0);
+}
+
 TEST_CASE("doctor names a closed folder above state_dir, which stops only root's cluster", "[operator]") {
   Shop shop(1);
   const Scratch home;

@@ -1,122 +1,175 @@
-// The overview, and the loop that keeps the page up to date.
-import { call, NeedsToken, useToken } from './api.mjs';
-import { chart } from './chart.mjs';
-import { brief, byId, changes, count, facts, make, span, table, targetLink, update, when } from './show.mjs';
+// The loop that keeps the page up to date, and what the reader can do. The address holds either a view with its
+// filters, as "#view=pages&state=held", or a URL to explain.
+import { call, cause, get, NeedsToken, Refused, useSite, useToken } from './api.mjs';
+import { showOverview, showVerdict } from './overview.mjs';
+import { brief, byId, make, setClock, update } from './show.mjs';
 import { showTarget } from './target.mjs';
+import { views } from './views.mjs';
 
 /** @typedef {import('./api.mjs').Status} Status */
 /** @typedef {import('./api.mjs').Census} Census */
 
 // The daemon keeps a census a minute. Those seen here in between are added, up to this many.
 const MAX_POINTS = 2000;
+const PATIENCE_MS = 4000;
+// A view is asked for again no sooner than this many times what it took, which spares a large database.
+const REST = 20;
+
+const sites = /** @type {HTMLSelectElement} */ (byId('site'));
+const filter = /** @type {HTMLFormElement} */ (byId('filter'));
+
 /** @type {Census[]} */
 let history = [];
-let origin = '';
+/** @type {string[]} */
+let origins = [];
+let viewHash = '#view=overview';
+let shownView = { key: '', until: 0 };
+const contact = { heardAt: performance.now(), askedAt: Infinity, trouble: '' };
 
 /** @type {(id: string) => string} */
 const typed = (id) => /** @type {HTMLInputElement} */ (byId(id)).value.trim();
+const viewQuery = () => Object.fromEntries(new URLSearchParams(viewHash.slice(1)));
 
-/** @param {Status} status */
-function figures({ targets, backlog, sources }) {
-  const share = targets.all ? `${Math.floor((1000 * targets.current) / targets.all) / 10}%` : '–';
-  const oldest = Math.max(backlog.trigger_oldest_seconds, backlog.render_oldest_seconds);
-  return [
-    ['Current', share, `${count(targets.current)} of ${count(targets.all)} pages`],
-    ['Verified', count(targets.verified), `by ${count(sources)} sources`],
-    ['Outdated', count(targets.outdated), 'known to have changed'],
-    ['Backlog', count(backlog.trigger + backlog.render), oldest ? `oldest ${brief(oldest)}` : 'no wait'],
-    ['Failing', count(targets.failing), 'at their last render'],
-  ].map(([name, value, note]) => make('div', { class: 'card' }, name, make('b', {}, value), make('small', {}, note)));
+function explainedUrl() {
+  const hash = location.hash.slice(1);
+  try {
+    return hash.startsWith('view=') ? '' : decodeURIComponent(hash);
+  } catch {
+    return hash;
+  }
+}
+
+// It runs on a timer of its own, because a frozen daemon leaves a call hanging.
+function showContact() {
+  const now = performance.now();
+  const trouble = contact.trouble || (now - contact.askedAt > PATIENCE_MS ? 'Not answering' : '');
+  byId('silence').hidden = !trouble;
+  byId('content').classList.toggle('old', Boolean(trouble));
+  if (trouble) byId('verdict').replaceChildren();
+  update(byId('silence'), trouble && `${trouble}, last heard ${brief((now - contact.heardAt) / 1000)} ago`);
+}
+
+function followAddress() {
+  if (location.hash.startsWith('#view=')) viewHash = location.hash;
+  const query = viewQuery();
+  const view = views.has(query.view) ? query.view : 'overview';
+  for (const name of ['overview', ...views.keys()]) byId(name).hidden = name !== view;
+  for (const tab of document.querySelectorAll('nav a')) tab.ariaCurrent = tab.getAttribute('href') === `#view=${view}` ? 'page' : null;
+  for (const field of filter.querySelectorAll('input, select')) {
+    const input = /** @type {HTMLInputElement} */ (field);
+    input.value = query[input.name] ?? '';
+  }
+}
+
+async function loadView() {
+  const query = viewQuery();
+  const view = views.get(query.view);
+  const key = sites.value + viewHash;
+  const began = performance.now();
+  if (!view || (key === shownView.key && began < shownView.until)) return;
+  const place = byId(`${query.view}-view`);
+  if (key !== shownView.key) update(place, make('p', { class: 'quiet' }, 'Loading'));
+  const asked = { key, until: Infinity };
+  shownView = asked;
+  const content = await view(query).catch((error) => [make('p', { class: 'bad' }, cause(error))]);
+  asked.until = began + Math.min(REST * (performance.now() - began), 60_000);
+  if (asked === shownView) update(place, ...content);
 }
 
 /** @param {Status} status */
-function progress({ walk, pass, targets }) {
-  /** @type {(done: number, total: number, unit: string) => HTMLElement} */
-  const bar = (done, total, unit) =>
-    span(`${count(done)} of ${count(Math.max(done, total))} ${unit}`, make('progress', { value: done, max: total || 1 }));
-  const found = `${count(walk.urls)} URLs, ${count(walk.created)} new, ${count(walk.unlisted)} unlisted, ${count(walk.skipped)} skipped`;
-  const lastWalk = walk.outcome ? span(`Ended ${walk.outcome} `, when(walk.ended_at), ', next ', when(walk.next_at)) : 'None yet';
-  const lastPass = pass.ended_at ? span('Ended ', when(pass.ended_at), `, ${count(pass.probed)} probed`) : 'None yet';
-  return facts({
-    Rendered: bar(targets.rendered, targets.all, 'pages'),
-    Walk: span(walk.state === 'walking' ? bar(walk.sitemaps, walk.sitemaps + walk.sitemaps_left, 'sitemaps') : lastWalk,
-      make('div', { class: 'quiet' }, found)),
-    Pass: pass.running ? bar(pass.probed, pass.total, 'sources') : lastPass,
-  });
-}
-
-/** @param {Status} status */
-function notices({ paused, walk, pass, invalidations }) {
-  return [
-    paused && 'Rendering is paused. `prerenderd resume` goes on.',
-    walk.message && `The last walk: ${walk.message}`,
-    walk.warning,
-    ...walk.held.map(({ url, had, lost }) => `${url} lost ${count(lost)} of ${count(had)} URLs. They stay listed for now.`),
-    ...pass.rules_in_doubt.map((rule) => `The canary of rule ${rule} has tripped. Its pages are probed before they are served.`),
-    ...invalidations.slice(-5).map(({ id, prefix, withhold }) => `Invalidation ${id} ${withhold ? 'withholds' : 'outdates'} ${prefix}`),
-  ].flatMap((text) => (text ? [text] : []));
-}
-
-/** @param {Status} status */
-function showOverview(status) {
-  update(byId('site'), status.origins.join(', '));
-  update(byId('figures'), ...figures(status));
-  update(byId('freshness'), ...chart(history, [
-    { name: 'all', colour: 'quiet', value: ({ targets }) => targets.all },
-    { name: 'current', colour: 'good', value: ({ targets }) => targets.current },
-    { name: 'outdated', colour: 'warn', value: ({ targets }) => targets.outdated },
-  ]));
-  update(byId('backlog'), ...chart(history, [
-    { name: 'awaiting a trigger', colour: 'warn', value: ({ backlog }) => backlog.trigger },
-    { name: 'awaiting a renderer', colour: 'accent', value: ({ backlog }) => backlog.render },
-    { name: 'rendering', colour: 'good', value: ({ backlog }) => backlog.rendering },
-  ]));
-  update(byId('progress'), progress(status));
-  update(byId('nodes'), table(['Name', 'Roles', 'Leads', 'Started'], status.nodes.map((node) =>
-    [span(node.name, make('div', { class: 'quiet' }, node.version)), node.roles.join(', '), node.leads.join(', '), when(node.started_at)]), 'None'));
-  update(byId('changes'), table(['When', 'Page', 'Change'], status.recent_changes.map(({ at, url, source, fields }) =>
-    [when(at), url ? targetLink(url) : source, changes(fields)]), 'None yet'));
-  update(byId('failures'), table(['When', 'Page', 'Reason'], status.recent_failures.map(({ at, url, reason }) =>
-    [when(at), targetLink(url), reason]), 'None'));
+async function showStatus(status) {
+  setClock(status.now);
+  origins = status.origins;
+  if (history.length === 0 || history.length > MAX_POINTS) {
+    history = /** @type {{ history: Census[] }} */ (await call('v1/history')).history
+      .map((census) => ({ ...census, targets: { ...census.targets, not_html: census.targets.not_html ?? 0 } }));
+  }
+  const { taken_at, targets, backlog, sources } = status;
+  if (!sites.value && taken_at > (history.at(-1)?.taken_at ?? '')) history.push({ taken_at, targets, backlog, sources });
+  byId('login').hidden = true;
+  byId('content').hidden = false;
+  sites.hidden = status.sites.length < 2 && !sites.value;
+  update(sites, make('option', { value: '' }, 'All sites'), ...status.sites.map(({ name }) => make('option', { 'data-key': name }, name)));
+  update(byId('origins'), origins.length > 3 ? `${origins.length} origins` : origins.join(', '));
+  for (const label of document.querySelectorAll('.whole')) update(label, sites.value && ' of all sites');
+  showVerdict(status);
+  showOverview(status, history);
 }
 
 async function load() {
-  /** @type {string[]} */
-  let messages;
+  contact.askedAt = Math.min(contact.askedAt, performance.now());
+  const site = sites.value;
   try {
-    if (history.length === 0 || history.length > MAX_POINTS) {
-      history = /** @type {{ history: Census[] }} */ (await call('v1/history')).history;
-    }
-    const status = /** @type {Status} */ (await call('v1/status'));
-    const { taken_at, targets, backlog, sources } = status;
-    if (taken_at > (history.at(-1)?.taken_at ?? '')) history.push({ taken_at, targets, backlog, sources });
-    [origin] = status.origins;
-    byId('login').hidden = true;
-    byId('overview').hidden = false;
-    showOverview(status);
-    messages = notices(status);
-    await showTarget(decodeURIComponent(location.hash.slice(1)));
+    /** @type {Status} */
+    const status = await get('v1/status');
+    Object.assign(contact, { heardAt: performance.now(), askedAt: Infinity, trouble: '' });
+    if (site !== sites.value) return;
+    await showStatus(status);
+    loadView();
+    showTarget(explainedUrl(), viewHash);
   } catch (error) {
-    byId('login').hidden = !(error instanceof NeedsToken);
-    messages = [error instanceof NeedsToken ? error.message : `These figures are not up to date. ${error}`];
+    contact.askedAt = Infinity;
+    contact.trouble = error instanceof Refused ? `Not up to date (${error.message})` : 'Not answering';
+    if (error instanceof Refused && error.status === 404) {
+      sites.value = '';
+      useSite('');
+    }
+    if (error instanceof NeedsToken) {
+      Object.assign(contact, { heardAt: performance.now(), trouble: '' });
+      byId('login').hidden = false;
+      byId('content').hidden = true;
+      update(byId('wrong'), error.message);
+    }
   }
-  update(byId('notices'), ...messages.filter(Boolean).map((text) => make('div', { class: 'notice' }, text)));
+  showContact();
 }
 
-byId('ask').addEventListener('submit', (event) => {
+/**
+ * A bare path means the first origin that has such a page.
+ * @param {string} text
+ */
+async function whole(text) {
+  if (!text.startsWith('/')) return text;
+  for (const origin of origins.length > 1 ? origins : []) {
+    if (await call(`v1/targets?url=${encodeURIComponent(origin + text)}`).catch(() => null)) return origin + text;
+  }
+  return (origins[0] ?? '') + text;
+}
+
+byId('ask').addEventListener('submit', async (event) => {
   event.preventDefault();
-  location.hash = encodeURIComponent(typed('url').startsWith('/') ? origin + typed('url') : typed('url'));
+  location.hash = encodeURIComponent(await whole(typed('url')));
 });
 byId('login').addEventListener('submit', (event) => {
   event.preventDefault();
   useToken(typed('token'));
   load();
 });
+filter.addEventListener('submit', (event) => {
+  event.preventDefault();
+  const query = new URLSearchParams({ ...viewQuery(), view: 'pages' });
+  query.delete('after');
+  for (const [name, value] of new FormData(filter)) query.set(name, String(value).trim());
+  location.hash = query.toString();
+});
+filter.querySelector('select')?.addEventListener('change', () => filter.requestSubmit());
+sites.addEventListener('change', () => {
+  useSite(sites.value);
+  load();
+});
+byId('notices').addEventListener('click', async ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  target.textContent = await call('v1/accept', { prefix: target.dataset.accept }).then(() => 'Accepted', cause);
+});
 addEventListener('hashchange', () => {
-  scrollTo(0, 0);
+  followAddress();
+  if (explainedUrl()) scrollTo(0, 0);
+  showTarget(explainedUrl(), viewHash);
   load();
 });
 
+followAddress();
+setInterval(showContact, 1000);
 for (;;) {
   if (!document.hidden) await load();
   await new Promise((resolve) => setTimeout(resolve, 2000));
