@@ -22,6 +22,11 @@ using Stream = asio::posix::stream_descriptor;
 constexpr auto kTimePerByte = 60us;
 constexpr auto kLinger = 2s;
 constexpr std::size_t kFirstBuffer = 2048;
+// Less than this is not counted, and never refused for want of room.
+constexpr std::size_t kSmall = 16UL << 10;
+constexpr std::size_t kSmallAnswer = 256UL << 10;
+constexpr auto kStalled = 1s;
+constexpr std::string_view kNoRoom = "Too many bytes are in flight.";
 
 Response failure(const ServerOptions& options, const std::exception& error) {
   spdlog::error("{} listener: {}", options.name, error.what());
@@ -29,6 +34,17 @@ Response failure(const ServerOptions& options, const std::exception& error) {
 }
 
 }  // namespace
+
+bool Connections::make_room(std::size_t bytes, const Connection& asker) {
+  const auto fits = [&] { return in_flight + bytes <= options.max_in_flight || in_flight == asker.held(); };
+  if (fits()) return true;
+  const Clock::time_point now = Clock::now();
+  for (Connection* other : busy) {
+    if (other != &asker) other->drop_if_stalled(now);
+    if (fits()) return true;
+  }
+  return false;
+}
 
 Connection::Connection(Connections& all, int descriptor)
     : all_(all),
@@ -39,6 +55,7 @@ Connection::Connection(Connections& all, int descriptor)
 }
 
 Connection::~Connection() {
+  release();
   (resting_ ? all_.resting : all_.busy).erase(place_);
   all_.open.Decrement();
   if (!stream_) ::close(descriptor_);
@@ -60,6 +77,34 @@ void Connection::drop() {
   ::shutdown(descriptor_, SHUT_RDWR);
   expire();
   if (parser_) parser_->request().leave();
+}
+
+void Connection::drop_if_stalled(Clock::time_point now) {
+  if ((held_ == 0 && held_shared_.empty()) || answering_ || now - moved_at_ < kStalled) return;
+  all_.metrics.http_refusals(all_.options.name, "slow").Increment();
+  release();
+  drop();
+}
+
+void Connection::hold(std::size_t bytes) {
+  all_.in_flight += bytes - std::exchange(held_, bytes);
+  all_.peak_in_flight = std::max(all_.peak_in_flight, all_.in_flight);
+  moved_at_ = Clock::now();
+}
+
+void Connection::hold_answer(const Response& response) {
+  held_shared_ = response.shared.body;
+  if (!held_shared_.empty() && all_.shared_senders[held_shared_.data()]++ == 0)
+    all_.in_flight += held_shared_.size();
+  hold(held_ + response.body.size());
+}
+
+void Connection::release() {
+  all_.in_flight -= std::exchange(held_, 0);
+  const std::string_view shared = std::exchange(held_shared_, {});
+  if (shared.empty() || --all_.shared_senders[shared.data()] > 0) return;
+  all_.shared_senders.erase(shared.data());
+  all_.in_flight -= shared.size();
 }
 
 void Connection::rest(bool resting) {
@@ -108,6 +153,10 @@ std::optional<Connection::Refusal> Connection::parse() {
   if (store_.body.size() > kPlainBody && !all_.handler.trusts(parser_->request())) {
     return Refusal{413, "body", "A body over 1 MiB needs the right token."};
   }
+  if (const std::size_t bytes = store_.body.size() + input_.size(); bytes > kSmall) {
+    if (bytes > held_ && !all_.make_room(bytes - held_, *this)) return Refusal{503, "body", kNoRoom};
+    hold(bytes);
+  }
   // Beast's limit holds for each attempt, not for their sum, nor for chunk lines and trailers.
   const bool overlong = !parser_->is_done() && filled_ >= RequestParser::kMaxHead;
   if (error == beast::error::header_limit || overlong || head_bytes_ > RequestParser::kMaxHead) {
@@ -148,14 +197,26 @@ Task<> Connection::serve(std::shared_ptr<Connection> self) {
 
     std::optional<Response> response = c.answer_now();
     if (!response) response = co_await c.answer();
+    const std::string_view shared = response->shared.body;
+    if (const std::size_t bytes = response->body.size() + shared.size();
+        bytes > kSmallAnswer && !c.all_.shared_senders.contains(shared.data()) &&
+        !c.all_.make_room(bytes, c)) {
+      response.reset();
+      co_return co_await c.refuse({503, "body", kNoRoom});
+    }
     const bool keep = parser.keep_alive() && !c.all_.loop.stopping() && !parser.request().client_left();
     const Persistence kept = parser.http10() ? Persistence::announced : Persistence::implied;
     write_head(c.head_, *response, keep ? kept : Persistence::close);
     c.queue(*response, parser.request().method != "HEAD");
-    if (!c.send()) co_await c.finish_sending();
+    if (!c.send()) {
+      c.hold_answer(*response);
+      co_await c.finish_sending();
+    }
     if (!keep) co_return;
 
     if (!c.store_.body.empty()) std::string().swap(c.store_.body);
+    if (c.input_.size() > kSmall && c.filled_ == 0) std::string().swap(c.input_);
+    c.release();
     c.begun_ = c.expired_ = false;
     c.deadline_ = Clock::now() + c.all_.options.idle_timeout;
     c.rest(true);
@@ -237,6 +298,7 @@ Task<> Connection::finish_sending() {
   deadline_ = Clock::now() + all_.options.idle_timeout;
   for (std::size_t before = unsent(); !send(); before = unsent()) {
     allow_for(before - unsent());
+    if (unsent() < before) moved_at_ = Clock::now();
     boost::system::error_code error;
     co_await stream().async_wait(Stream::wait_write, asio::redirect_error(asio::use_awaitable, error));
     if (!expired_) continue;
@@ -248,6 +310,9 @@ Task<> Connection::finish_sending() {
 
 Task<> Connection::refuse(Refusal refusal) {
   all_.metrics.http_refusals(all_.options.name, refusal.reason).Increment();
+  std::string().swap(store_.body);
+  std::string().swap(input_);
+  release();
   Response response = text_response(refusal.status, refusal.text);
   if (refusal.status == 503) response.headers.emplace_back("retry-after", "1");
   write_head(head_, response, Persistence::close);
@@ -260,8 +325,9 @@ Task<> Connection::refuse(Refusal refusal) {
   deadline_ = Clock::now() + kLinger;
   filled_ = 0;
   boost::system::error_code error;
+  input_.resize(kSmall);
   while (!error && !expired_ && !broken_) {
-    co_await stream().async_read_some(room(), asio::redirect_error(asio::use_awaitable, error));
+    co_await stream().async_read_some(asio::buffer(input_), asio::redirect_error(asio::use_awaitable, error));
   }
 }
 

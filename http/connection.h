@@ -4,6 +4,7 @@
 
 #include <array>
 #include <list>
+#include <map>
 #include <memory>
 
 #include "http/request_parser.h"
@@ -22,8 +23,13 @@ struct Connections {
   metrics::Gauge& open;
   std::list<Connection*> busy;
   std::list<Connection*> resting;  // with no request under way, the longest rest first
+  std::size_t in_flight = 0;       // bytes that they hold
+  std::size_t peak_in_flight = 0;
+  std::map<const void*, int> shared_senders;  // a shared body counts once
 
   std::size_t size() const { return busy.size() + resting.size(); }
+  // Drops connections that hold bytes and have stalled, until `bytes` more fit. False if they still do not.
+  bool make_room(std::size_t bytes, const Connection& asker);
 };
 
 // One client. Its socket joins the reactor only when a call would block, so a connection that brings one
@@ -43,6 +49,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Ends the wait for the client; a half-sent request gets 408.
   void expire();
   void drop();
+  // Drops it if it holds bytes for a client that has stopped sending or reading them.
+  void drop_if_stalled(Clock::time_point now);
+  std::size_t held() const { return held_; }
 
  private:
   struct Refusal {
@@ -53,6 +62,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   boost::asio::posix::stream_descriptor& stream();
   void rest(bool resting);
+  void hold(std::size_t bytes);
+  void hold_answer(const Response& response);
+  void release();
   void allow_for(std::size_t bytes);
   boost::asio::mutable_buffer room();
   std::optional<Refusal> parse();
@@ -74,6 +86,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool answering_ = false;
   bool expired_ = false;
   bool broken_ = false;
+
+  std::size_t held_ = 0;
+  std::string_view held_shared_;
+  Clock::time_point moved_at_{};  // when the client last sent or took held bytes
 
   std::string input_;
   std::size_t filled_ = 0;

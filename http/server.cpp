@@ -5,11 +5,14 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <malloc.h>
 #include <spdlog/spdlog.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "http/connection.h"
+#include "http/worker_pool.h"
 
 namespace prerenderd::http {
 
@@ -48,7 +51,8 @@ Response text_response(int status, std::string_view line) {
 class Listener {
  public:
   Listener(Loop& loop, metrics::Catalogue& metrics, ServerOptions options, Handler& handler)
-      : acceptor_(loop.io()), tasks_(loop) {
+      : acceptor_(loop.io()), tidier_(loop, 1, 1), tasks_(loop) {
+    fit_to_descriptors(options);
     metrics::Gauge& open = metrics.http_connections(options.name);
     all_ = std::make_unique<Connections>(Connections{loop, metrics, std::move(options), handler, open});
     try {
@@ -80,8 +84,20 @@ class Listener {
 
  private:
   static constexpr int kAcceptBatch = 32;
-  // Connections past the limit that may stay while they are told so.
-  static constexpr std::size_t kTurnedAway = 256;
+  static constexpr std::size_t kBurstBytes = 32UL << 20;
+
+  // The rest are kept for the other listener, the database, the origins and the browser.
+  void fit_to_descriptors(ServerOptions& options) {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    const auto share = static_cast<std::size_t>(
+        static_cast<double>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX)) * options.descriptor_share);
+    turned_away_ = std::min(turned_away_, share / 8);
+    if (std::cmp_less_equal(options.max_connections, share - turned_away_)) return;
+    options.max_connections = static_cast<int>(share - turned_away_);
+    spdlog::info("the {} listener takes {} connections, since this process may open only {} files",
+                 options.name, options.max_connections, limit.rlim_cur);
+  }
 
   const ServerOptions& options() const { return all_->options; }
 
@@ -118,7 +134,7 @@ class Listener {
 
   void admit(int descriptor) {
     const auto limit = static_cast<std::size_t>(options().max_connections);
-    if (all_->size() >= limit + kTurnedAway) {
+    if (all_->size() >= limit + turned_away_) {
       all_->metrics.http_refusals(options().name, "connections").Increment();
       ::close(descriptor);
       return;
@@ -147,6 +163,11 @@ class Listener {
     const auto tick = std::clamp<Clock::duration>(options().idle_timeout / 4, 10ms, 1s);
     while (co_await all_->loop.sleep(tick)) {
       expire_overdue();
+      if (all_->peak_in_flight > kBurstBytes && all_->in_flight < kBurstBytes / 4) {
+        // The allocator would keep what the burst has used.
+        all_->peak_in_flight = 0;
+        co_await tidier_.run([] { malloc_trim(0); });
+      }
       unwatched_ = all_->size() == 0;
       if (unwatched_ && !all_->loop.stopping())
         co_await opened_.wait(opened_.generation(), Clock::time_point::max());
@@ -169,6 +190,8 @@ class Listener {
   std::uint16_t port_ = 0;
   Signal opened_;
   bool unwatched_ = false;
+  std::size_t turned_away_ = 256;  // connections past the limit that may stay while they are told so
+  WorkerPool tidier_;
   TaskGroup tasks_;
 };
 

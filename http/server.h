@@ -84,6 +84,10 @@ struct ServerOptions {
   int max_connections = 1024;
   // Also the time a client has to send a head, and the grace of a slow upload or download.
   std::chrono::milliseconds idle_timeout{60'000};
+  // For the large requests and unsent answers of all connections together.
+  std::size_t max_in_flight = 96UL << 20;
+  // Of the process's limit on descriptors, the most that connections may take.
+  double descriptor_share = 0.5;
 };
 
 class Listener;

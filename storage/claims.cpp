@@ -67,9 +67,10 @@ constexpr std::string_view kClaim = R"(
 constexpr int kWarmLane = 2;
 
 // The rows of the good leases among $1 and $2, locked in order.
-const std::string kLeased = R"(
+const std::string kLockLeased = R"(
   id IN (SELECT t.id FROM targets t JOIN unnest($1::bigint[], $2::bigint[]) AS k(id, lease) USING (id, lease)
-         WHERE lease_expires_at > now() ORDER BY t.id FOR NO KEY UPDATE OF t))";
+         WHERE lease_expires_at > now() ORDER BY t.id FOR NO KEY UPDATE OF t)";
+const std::string kLeased = kLockLeased + ")";
 
 Lease lease_of(const Row& row, int priority_column) {
   return {{row.as<TargetId>(0), row.integer(1)},
@@ -131,12 +132,15 @@ std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToke
                                     {ids(tokens), secrets(tokens)}));
 }
 
-std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseToken> tokens, Duration lease) {
-  return leases_of(connection.query(R"(
+std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseToken> tokens, Duration lease,
+                                Locked locked) {
+  return leases_of(
+      connection.query(R"(
     UPDATE targets
     SET due_at = now() + $3::interval + (due_at - lease_expires_at), lease_expires_at = now() + $3::interval
-    WHERE)" + kLeased + " RETURNING id, lease, url, date_part('epoch', lease_expires_at), priority",
-                                    {ids(tokens), secrets(tokens), lease}));
+    WHERE)" + (locked == Locked::skip ? kLockLeased + " SKIP LOCKED)" : kLeased) +
+                           " RETURNING id, lease, url, date_part('epoch', lease_expires_at), priority",
+                       {ids(tokens), secrets(tokens), lease}));
 }
 
 void restart_leases(Connection& connection, std::span<const LeaseToken> tokens) {

@@ -36,7 +36,10 @@ void offer_trial(Connection& connection, SiteId site);
 
 // Each of these touches only leases that are still good, and gives those.
 std::vector<Lease> find_leases(Connection& connection, std::span<const LeaseToken> tokens);
-std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseToken> tokens, Duration lease);
+// With `Locked::skip` it waits for no row, and leaves out those that another transaction holds.
+enum class Locked { wait, skip };
+std::vector<Lease> renew_leases(Connection& connection, std::span<const LeaseToken> tokens, Duration lease,
+                                Locked locked = Locked::wait);
 // For leases whose source was just probed and whose render has not begun: they cover what was found.
 void restart_leases(Connection& connection, std::span<const LeaseToken> tokens);
 // Hands back leases that were not used, with no penalty.

@@ -2,15 +2,15 @@
 
 #include <spdlog/spdlog.h>
 
+#include "daemon/admin/body.h"
 #include "daemon/admin/routes.h"
 #include "daemon/admin/status_page.h"
 #include "http/token.h"
 #include "scheduler/base/ascii.h"
+#include "storage/postgres/disk.h"
 
 namespace prerenderd::admin {
 namespace {
-
-using nlohmann::json;
 
 // Room for a batch of results.
 constexpr std::size_t kMaxBody = 64UL << 20;
@@ -43,12 +43,6 @@ void check_access(const http::Request& request, const config::Secret& token) {
   }
 }
 
-json parse_body(std::string_view body) {
-  json parsed = body.empty() ? json::object() : json::parse(body, nullptr, false);
-  if (!parsed.is_object()) throw Refusal(400, "the body must be a JSON object in UTF-8");
-  return parsed;
-}
-
 }  // namespace
 
 Admin::Admin(const Services& services)
@@ -58,7 +52,8 @@ Admin::Admin(const Services& services)
                .address = services.node.settings->admin.listen.address,
                .port = services.node.settings->admin.listen.port,
                .max_body = kMaxBody,
-               .max_connections = 4096},
+               .max_connections = 4096,
+               .descriptor_share = 0.125},
               *this) {}
 
 Task<> Admin::abort() {
@@ -84,6 +79,7 @@ std::optional<http::Response> Admin::answer_now(const http::Request& request) {
   if (path == "/healthz") return http::text_response(200, "ok");
   if (path != "/readyz") return status_page_file(path);
   if (node.loop.stopping()) return http::text_response(503, "stopping");
+  if (storage::disk_is_full()) return http::text_response(503, "the database's disk is full");
   return node.membership.database_up() ? http::text_response(200, "ready")
                                        : http::text_response(503, "the database is unreachable");
 }

@@ -138,8 +138,9 @@ Render read_render(const json& result) {
 // One bad result costs the others nothing, and leaves its own lease good for another try.
 void read_results(const json& results, std::vector<Finished>& finished, json& rejected) {
   for (const json& result : results) {
-    const std::string text = text_member(result, "lease");
+    std::string text;
     try {
+      text = text_member(result, "lease");
       const auto token = LeaseToken::parse(text);
       if (!token) throw Refusal(400, kBadLease);
       finished.push_back({{*token}, read_render(result)});

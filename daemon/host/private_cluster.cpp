@@ -181,7 +181,7 @@ void PrivateCluster::start() {
                 fileno(log.get())));
     while (!server_->wait(20ms) && std::chrono::steady_clock::now() < deadline) {
       try {
-        storage::Connection(url()).open();
+        storage::Connection(url() + " target_session_attrs=any").open();
         return;
       } catch (const storage::Error&) {
         continue;  // still starting

@@ -5,6 +5,7 @@
 
 #include "daemon/node/node.h"
 #include "storage/nodes.h"
+#include "storage/postgres/disk.h"
 #include "storage/sites.h"
 
 namespace prerenderd {
@@ -78,7 +79,7 @@ void Membership::lose_database(std::string_view cause) {
 
 void Membership::check() {
   if (Clock::now() > answered_at_ + kLease) lose_database("it does not answer");
-  node_.metrics.database_up.Set(database_up_ ? 1 : 0);
+  node_.metrics.database_up.Set(database_up_ && !storage::disk_is_full() ? 1 : 0);
   node_.metrics.paused.Set(paused_ ? 1 : 0);
   node_.metrics.leader("ingest").Set(leads(Singleton::ingest) ? 1 : 0);
   node_.metrics.leader("probe").Set(leads(Singleton::probe) ? 1 : 0);

@@ -13,7 +13,8 @@ constexpr Duration kWaitForBrowser = 3s;
 
 }  // namespace
 
-RenderRole::RenderRole(Node& node, Prober& prober, Claims& claims, Completer& completer, std::unique_ptr<Renderer> renderer)
+RenderRole::RenderRole(Node& node, Prober& prober, Claims& claims, Completer& completer,
+                       std::unique_ptr<Renderer> renderer)
     : node_(node),
       claims_(claims),
       completer_(completer),
@@ -130,7 +131,9 @@ Task<> RenderRole::renew() {
     const std::vector<LeaseToken> tokens(held_.begin(), held_.end());
     const Duration length = lease_length();
     try {
-      co_await node_.control.run([&](storage::Connection& db) { storage::renew_leases(db, tokens, length); });
+      // The heartbeat shares this connection, and must not wait behind a row lock.
+      co_await node_.control.run(
+          [&](storage::Connection& db) { storage::renew_leases(db, tokens, length, storage::Locked::skip); });
     } catch (const std::runtime_error& error) {
       spdlog::debug("leases were not renewed: {}", error.what());
     }

@@ -11,7 +11,8 @@ groups:
   - name: prerenderd-alerts
     rules:
       - alert: PrerenderdDown
-        expr: up{job=~"prerenderd.*"} == 0
+        # A job may be named otherwise, as kubernetes-pods is. Then it is known by what it reported before.
+        expr: up{job=~".*prerenderd.*"} == 0 or (up == 0 and on (job, instance) max_over_time(prerenderd_database_up[1d]))
         for: 2m
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} does not answer. Read its log." }
@@ -20,7 +21,7 @@ groups:
         expr: prerenderd_database_up == 0
         for: 2m
         labels: { severity: critical }
-        annotations: { summary: "{{ $labels.instance }} cannot reach PostgreSQL, and serves from memory only." }
+        annotations: { summary: "{{ $labels.instance }} cannot reach PostgreSQL, or its disk is full. /readyz says which." }
 
       - alert: PrerenderdRefusingRequests
         expr: >

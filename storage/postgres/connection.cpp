@@ -6,6 +6,7 @@
 #include <pqxx/pqxx>
 
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cmath>
 
@@ -14,6 +15,7 @@
 #endif
 
 #include "scheduler/base/text.h"
+#include "storage/postgres/disk.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -28,11 +30,19 @@ namespace prerenderd::storage {
 namespace {
 
 // Planning a batch statement with JIT costs more than running it.
-constexpr const char* kSessionSettings =
-    "SET statement_timeout = '5min'; SET lock_timeout = '30s'; SET jit = off; "
-    "SET idle_in_transaction_session_timeout = '1min'; SET client_min_messages = error";
+std::string our_settings(const std::string& scope) {
+  std::string statements;
+  for (const char* setting : {"statement_timeout = '5min'", "lock_timeout = '30s'", "jit = off",
+                              "idle_in_transaction_session_timeout = '1min'", "client_min_messages = error"})
+    statements.append("SET ").append(scope).append(" ").append(setting).append(";");
+  return statements;
+}
 
-// The user's settings after ours, which bound the waits on a dead peer.
+constexpr std::string_view kReadOnly = "25006";
+
+std::atomic<std::chrono::steady_clock::time_point> full_until;
+
+// The user's settings after ours, which bound the waits on a dead peer, and pass a standby by.
 std::string with_defaults(const std::string& url) {
   const std::unique_ptr<PQconninfoOption, decltype(&PQconninfoFree)> options(
       PQconninfoParse(url.c_str(), nullptr), &PQconninfoFree);
@@ -40,7 +50,7 @@ std::string with_defaults(const std::string& url) {
   if (!options) throw Error("database.url is neither a libpq URL nor a connection string");
   std::string text =
       "connect_timeout=5 keepalives_idle=10 keepalives_interval=5 keepalives_count=3 tcp_user_timeout=25000 "
-      "application_name=prerenderd";
+      "application_name=prerenderd target_session_attrs=primary";
   for (const PQconninfoOption* option = options.get(); option->keyword != nullptr; ++option) {
     if (option->val == nullptr) continue;
     text.append(" ").append(option->keyword).append("='");
@@ -97,6 +107,10 @@ struct Deadlock : Error {
 
 }  // namespace
 
+bool disk_is_full() {
+  return std::chrono::steady_clock::now() < full_until.load();
+}
+
 bool Row::null(int column) const {
   return (*result_)[static_cast<int>(index_)][column].is_null();
 }
@@ -146,12 +160,22 @@ struct Connection::Session {
     // A silent reconnect could run a statement twice.
     connection.inhibit_reactivation(true);
 #endif
-    pqxx::nontransaction(connection).exec(kSessionSettings);
+    // A pooler makes the process id up. Behind one the session is not ours, so each transaction sets its own.
+    pqxx::nontransaction alone(connection);
+    pooled = alone.exec("SELECT pg_backend_pid()")[0][0].as<int>() != connection.backendpid();
+    if (!pooled) alone.exec(our_settings("SESSION"));
+  }
+
+  void begin() {
+    transaction.emplace(connection);
+    if (pooled) transaction->exec(our_settings("LOCAL"));
   }
 
   pqxx::connection connection;
   Silence silence;
   std::optional<pqxx::work> transaction;
+  bool pooled = false;
+  bool read_only = false;  // a new connection may reach the writer
 };
 
 Connection::Connection(std::string url) : url_(std::move(url)) {}
@@ -161,7 +185,7 @@ Connection::Session& Connection::session() {
   if (session_ && !session_->transaction) {
     // An idle connection has something to read only if the server said goodbye.
     pollfd socket{.fd = session_->connection.sock(), .events = POLLIN};
-    if (!session_->connection.is_open() || poll(&socket, 1, 0) != 0) session_.reset();
+    if (session_->read_only || !session_->connection.is_open() || poll(&socket, 1, 0) != 0) session_.reset();
   }
   if (!session_) session_ = std::make_unique<Session>(url_);
   return *session_;
@@ -173,7 +197,12 @@ auto Connection::guarded(Work work) {
     return work();
   } catch (const pqxx::deadlock_detected& error) {
     throw Deadlock(one_line(error.what()));
+  } catch (const pqxx::disk_full& error) {
+    full_until = std::chrono::steady_clock::now() + 1min;
+    throw Error(one_line(error.what()));
   } catch (const pqxx::failure& error) {
+    const auto* refused = dynamic_cast<const pqxx::sql_error*>(&error);
+    if (session_ && refused != nullptr && refused->sqlstate() == kReadOnly) session_->read_only = true;
     // On a lost connection libpqxx 6 says only that it could not find out the encoding.
     if (session_ && !session_->connection.is_open())
       throw Error("the connection was lost: " + one_line(error.what()));
@@ -186,8 +215,14 @@ void Connection::open() {
 }
 
 Rows Connection::query_with(std::string_view sql, std::span<const Param> params) {
+  open();
+  if (session_->pooled && !session_->transaction) {
+    std::optional<Rows> rows;
+    transaction([&] { rows = query_with(sql, params); });
+    return std::move(rows).value();
+  }
   return guarded([&] {
-    Session& open = session();
+    Session& open = *session_;
     if (open.transaction)
       return Rows(std::make_shared<pqxx::result>(execute(*open.transaction, sql, params)));
     pqxx::nontransaction alone(open.connection);
@@ -203,7 +238,7 @@ void Connection::transaction(const std::function<void()>& body) {
   if (session_ && session_->transaction) return body();
   for (int attempt = 1;; ++attempt) {
     try {
-      guarded([&] { session().transaction.emplace(session_->connection); });
+      guarded([&] { session().begin(); });
       body();
       guarded([&] { session_->transaction->commit(); });
       session_->transaction.reset();

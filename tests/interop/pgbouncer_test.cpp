@@ -34,10 +34,19 @@ TEST_CASE("behind PgBouncer in transaction mode all works but notifications, wit
   const Program pgbouncer(command);
   REQUIRE(eventually([&] { return accepts_connections(port); }));
 
+  // There is one server connection so far, which the two clients use in turn.
+  const std::string pooled = fmt::format("postgres://any@127.0.0.1:{}/pooled", port);
+  storage::Connection ours(pooled);
+  CHECK(ours.query("SHOW lock_timeout")[0].text(0) == "30s");
+  const Program other(
+      {(find_postgres_programs().value() / "psql").string(), "-XAtc", "SHOW lock_timeout", pooled});
+  REQUIRE(other.wait() == 0);
+  CHECK(other.out() == "0\n");
+
   Shop shop(2);
   const DaemonOptions options{
       shop.origin().url(),
-      fmt::format("postgres://any@127.0.0.1:{}/pooled", port),
+      pooled,
       {"render.engine=none", "render.warm_rate=100", "probe.interval=200ms", "probe.rate_per_second=200"},
       shop.rule()};
   const Daemon first(options);

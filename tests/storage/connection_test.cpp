@@ -1,3 +1,4 @@
+#include <fstream>
 #include <future>
 #include <latch>
 #include <map>
@@ -7,6 +8,7 @@
 #include "storage/postgres/migrate.h"
 #include "support/catch.h"
 #include "support/postgres.h"
+#include "support/program.h"
 
 using namespace prerenderd;
 using storage::Migration;
@@ -160,4 +162,29 @@ TEST_CASE("an origin's share is reserved in stretches that do not overlap", "[co
   storage::pause_origin(postgres.connection(), "https://shop.example", 1h);
   CHECK(!reserve(1));
   CHECK(reserve(1, 2));
+}
+
+TEST_CASE("a name that points at a standby for a while does not keep a connection there", "[connection]") {
+  const test::Scratch folder;
+  PrivateCluster standby(folder.path(), "");
+  standby.start();
+  standby.stop();
+  std::ofstream(folder.path() / "postgres/data/standby.signal").close();
+  standby.start();
+  const auto host_of = [](const std::string& url) {
+    return Pattern("host='([^']+)'").captures(url).value().at(1);
+  };
+  REQUIRE(storage::Connection(standby.url() + " target_session_attrs=any")
+              .query("SELECT pg_is_in_recovery()")[0]
+              .boolean(0));
+
+  const test::Scratch names;
+  const std::filesystem::path name = names.path() / "db";
+  const std::string chosen = GENERATE("", " target_session_attrs=any");
+  storage::Connection db("host=" + name.string() + " port=5432 user=prerenderd dbname=postgres" + chosen);
+  std::filesystem::create_directory_symlink(host_of(standby.url()), name);
+  CHECK_THROWS_AS(db.query("CREATE TEMP TABLE written ()"), storage::Error);
+  std::filesystem::remove(name);
+  std::filesystem::create_directory_symlink(host_of(test::shared_cluster().url()), name);
+  CHECK_NOTHROW(db.query("CREATE TEMP TABLE written ()"));
 }

@@ -7,12 +7,20 @@ tests:
     input_series:
       - { series: 'up{job="prerenderd-bad",instance="a"}', values: 0x200 }
       - { series: 'up{job="prerenderd-good",instance="a"}', values: 1x200 }
+      - { series: 'up{job="monitoring/prerenderd",instance="b"}', values: 0x200 }
+      - { series: 'up{job="kubernetes-pods",instance="c"}', values: 1x10 0x190 }
+      - { series: 'prerenderd_database_up{job="kubernetes-pods",instance="c"}', values: 1x10 }
+      - { series: 'up{job="kubernetes-pods",instance="another-program"}', values: 0x200 }
     alert_rule_test:
       - alertname: PrerenderdDown
         eval_time: 2h
         exp_alerts:
           - exp_labels: { job: prerenderd-bad, severity: critical, instance: a }
             exp_annotations: { summary: "a does not answer. Read its log." }
+          - exp_labels: { job: monitoring/prerenderd, severity: critical, instance: b }
+            exp_annotations: { summary: "b does not answer. Read its log." }
+          - exp_labels: { job: kubernetes-pods, severity: critical, instance: c }
+            exp_annotations: { summary: "c does not answer. Read its log." }
 
   - interval: 1m
     input_series:
@@ -23,7 +31,7 @@ tests:
         eval_time: 2h
         exp_alerts:
           - exp_labels: { job: prerenderd-bad, severity: critical, instance: a }
-            exp_annotations: { summary: "a cannot reach PostgreSQL, and serves from memory only." }
+            exp_annotations: { summary: "a cannot reach PostgreSQL, or its disk is full. /readyz says which." }
 
   - interval: 1m
     input_series:

@@ -73,6 +73,21 @@ class Running : Handler {
   std::thread thread_;
 };
 
+TEST_CASE("answers that nobody reads give way to one that is read", "[http]") {
+  Running server;
+  Wire deaf(server.port());
+  deaf.get("/big");
+  Wire small(server.port());
+  CHECK(small.get("/echo").answer().status == 200);
+  CHECK(test::eventually([&] {
+    const Wire::Answer answer = Wire(server.port()).get("/big").answer();
+    REQUIRE((answer.status == 200 || answer["retry-after"] == "1"));
+    return answer.status == 200;
+  }));
+  CHECK(server.refusals("slow") == 1);
+  CHECK(deaf.answer().body.size() < 64UL << 20);
+}
+
 TEST_CASE("connections persist, pipeline and close as the client asks", "[http]") {
   Running server;
   Wire wire(server.port());

@@ -1,0 +1,106 @@
+#include <list>
+
+#include "support/catch.h"
+#include "support/daemon.h"
+#include "support/origin.h"
+#include "support/postgres.h"
+#include "support/text.h"
+#include "support/wait.h"
+#include "support/wire.h"
+
+using namespace prerenderd;
+using namespace prerenderd::test;
+using nlohmann::json;
+
+namespace {
+
+const std::string kText = std::string(400, 'x');
+
+int port_of(const std::string& url) {
+  return std::stoi(url.substr(url.rfind(':') + 1));
+}
+
+struct OnePage {
+  OnePage() { daemon.store(origin.url("/a"), "<h1>A</h1>" + kText); }
+
+  Wire::Answer post_results(const std::string& body) const {
+    return Wire(port_of(daemon.admin_url()))
+        .send(fmt::format("POST /v1/leases/results HTTP/1.1\r\nContent-Length: {}\r\n\r\n{}", body.size(),
+                          body))
+        .answer();
+  }
+
+  Origin origin;
+  Postgres postgres;
+  Daemon daemon{{origin.url(), postgres.url(), {"render.engine=none", "sitemap.follow_links=never"}}};
+};
+
+TEST_CASE_METHOD(OnePage, "unfinished bodies share one budget", "[bounds]") {
+  std::list<Wire> uploads;
+  const std::string unfinished =
+      "POST /recache HTTP/1.1\r\nContent-Length: 1048576\r\n\r\n" + std::string(1'048'575, ' ');
+  for (int i = 0; i < 150; ++i) uploads.emplace_back(port_of(daemon.serve_url())).send(unfinished);
+  // Fewer than 96 of them fit.
+  CHECK(eventually([&] {
+    return daemon.metric(R"(http_refusals_total{listener="serve",reason="body"})") +
+               daemon.metric(R"(http_refusals_total{listener="serve",reason="slow"})") >=
+           54;
+  }));
+  CHECK(daemon.page(origin.url("/a")).status == 200);
+}
+
+TEST_CASE_METHOD(OnePage, "JSON that is too deep or has too many values is refused", "[bounds]") {
+  CHECK(mentions(post_results(std::string(5'000'000, '[')).body, "nested deeper than 32"));
+  std::string many = R"({"results": [)";
+  for (int i = 0; i < 600'000; ++i) many += "{},";
+  CHECK(post_results(many + "{}]}").status == 413);
+  CHECK(post_results(json{{"results", json::array()}, {"note", "\"" + std::string(2'000'000, '[')}}.dump())
+            .status == 200);
+}
+
+TEST_CASE_METHOD(OnePage, "a malformed result costs the others nothing, and half an emoji is mended",
+                 "[bounds]") {
+  daemon.post("/v1/refresh", {{"urls", {origin.url("/b")}}});
+  const Wire::Answer answer = post_results(fmt::format(
+      R"({{"results": [null, {{}}, {{"lease": 5}}, {{"lease": {}, "snapshots": [{{"device": "desktop", "status": 200,
+          "html": "<h1>\ud83d|\ude00|\ud83d\ud83d\ude00|\\ud83d</h1>{}"}}]}}]}})",
+      daemon.await_jobs(1)[0]["lease"].dump(), kText));
+  CHECK(json::parse(answer.body)["accepted"] == 1);
+  CHECK(json::parse(answer.body)["rejected"].size() == 3);
+  CHECK(daemon.page(origin.url("/b")).has("<h1>\uFFFD|\uFFFD|\uFFFD\U0001F600|\\ud83d</h1>"));
+}
+
+TEST_CASE_METHOD(OnePage, "a full disk shows in /readyz and the metrics, while pages are served",
+                 "[bounds]") {
+  postgres.connection().script(R"(
+    CREATE FUNCTION no_space() RETURNS trigger LANGUAGE plpgsql AS
+      $$ BEGIN RAISE 'could not extend file' USING ERRCODE = 'disk_full'; END $$;
+    CREATE TRIGGER no_space BEFORE INSERT ON snapshots FOR EACH ROW EXECUTE FUNCTION no_space())");
+  CHECK(daemon.call("GET", "/readyz").status == 200);
+  daemon.post("/v1/refresh", {{"urls", {origin.url("/b")}}});
+  daemon.complete(daemon.await_jobs(1)[0], "<h1>B</h1>" + kText);
+  CHECK(daemon.call("GET", "/readyz").has("disk is full"));
+  CHECK(eventually([&] { return daemon.metric("database_up") == 0; }));
+  CHECK(daemon.page(origin.url("/a")).status == 200);
+}
+
+TEST_CASE("idle clients cannot use up a low limit on open files", "[bounds]") {
+  const Origin origin;
+  const Postgres postgres;
+  const Scratch scratch;
+  const int serve = free_port();
+  const int admin = free_port();
+  const Program daemon({"prlimit", "--nofile=256:256", PRERENDERD_BINARY, "run", origin.url(), "--set",
+                        "render.engine=none", "--set", "state_dir=" + scratch.path().string(), "--set",
+                        "database.url=" + postgres.url(), "--set",
+                        fmt::format("serve.listen=127.0.0.1:{}", serve), "--set",
+                        fmt::format("admin.listen=127.0.0.1:{}", admin)});
+  REQUIRE(eventually([&] { return mentions(daemon.err(), "is ready"); }));
+  std::list<Wire> idle;
+  for (int i = 0; i < 300; ++i) idle.emplace_back(serve);
+  CHECK(Wire(admin).get("/v1/status").answer().status == 200);
+  CHECK(eventually([&] { return Wire(serve).get("/" + origin.url("/missing.png")).answer().status == 404; }));
+  CHECK_FALSE(mentions(daemon.err(), "cannot accept"));
+}
+
+}  // namespace
