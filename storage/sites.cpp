@@ -114,7 +114,7 @@ std::vector<Detection> read_backlogs(Connection& connection, std::span<const Sit
            ORDER BY backlog_rank DESC LIMIT $2) head
          ORDER BY place)",
                                          {Param::array(sites), each})) {
-    backlog.push_back({.target = row.as<TargetId>(0), .demand = -static_cast<float>(row.real(1))});
+    backlog.push_back({.target = row.as<TargetId>(0), .demand = static_cast<float>(1 / row.real(1))});
   }
   return backlog;
 }

@@ -38,7 +38,7 @@ struct SiteWork {
 
 std::vector<SiteWork> find_site_work(Connection& connection, std::span<const SiteId> sites);
 
-// The heads of the sites' backlogs. Each has its place within its own site, negated, as its demand, so that
+// The heads of the sites' backlogs. Each has one over its place in its own site as its demand, so that
 // the trigger queue takes from all in turn.
 std::vector<Detection> read_backlogs(Connection& connection, std::span<const SiteId> sites, std::size_t each);
 

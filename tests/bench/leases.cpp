@@ -1,11 +1,10 @@
-// Claim and complete through the lease calls, with no-op renders, beside graphile-worker.
+// Claim and complete through the lease calls, with no-op renders.
 //   bench_leases [TARGETS]
 #include <fmt/format.h>
 
 #include <atomic>
 #include <thread>
 
-#include "scheduler/base/pattern.h"
 #include "scheduler/base/time.h"
 #include "support/daemon.h"
 #include "support/postgres.h"
@@ -50,19 +49,7 @@ double jobs_per_second(const Daemon& daemon, long jobs) {
   return static_cast<double>(jobs - left) / Seconds(steady_clock::now() - began).count();
 }
 
-double graphile(const std::string& mode, long jobs) {
-  const Postgres postgres(Postgres::Schema::none);
-  const std::string script = PRERENDERD_SOURCE_DIR "/tests/bench/graphile/jobs.mjs";
-  const Program node({"node", script, Pattern("host='([^']+)'").captures(postgres.url()).value().at(1),
-                      postgres.name(), mode, std::to_string(jobs)});
-  if (node.wait() != 0) throw std::runtime_error(node.err());
-  return std::stod(node.out());
-}
-
-void compare(long targets) {
-  const double plain = graphile("default", std::min(targets, 20'000L));
-  const double batched = graphile("batched", std::min(targets, 200'000L));
-
+void measure(long targets) {
   Postgres postgres;
   postgres.connection().query(R"(
     INSERT INTO targets (id, url, due_at, listed)
@@ -75,19 +62,14 @@ void compare(long targets) {
   const double first = jobs_per_second(daemon, targets);
   const double churned = jobs_per_second(daemon, std::min(targets, 200'000L));
 
-  fmt::print("graphile-worker, default        {:7.0f} jobs/s\n", plain);
-  fmt::print("graphile-worker, batched        {:7.0f} jobs/s\n", batched);
-  fmt::print("prerenderd, first cycle         {:7.0f} jobs/s over {} targets\n", first, targets);
-  fmt::print(
-      "prerenderd, after that churn    {:7.0f} jobs/s: {:.2f} times default (target 3), {:.2f} times batched "
-      "(aim 1)\n",
-      churned, churned / plain, churned / batched);
+  fmt::print("first cycle       {:7.0f} jobs/s over {} targets\n", first, targets);
+  fmt::print("after that churn  {:7.0f} jobs/s\n", churned);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  compare(argc > 1 ? std::stol(argv[1]) : 1'000'000);
+  measure(argc > 1 ? std::stol(argv[1]) : 1'000'000);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

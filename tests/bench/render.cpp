@@ -148,10 +148,9 @@ class Server {
 
   // npm `prerender`, with its waits cut to 10 ms.
   explicit Server(const Origin& origin) : origin_(origin) {
-    program_.emplace(std::vector<std::string>{"node", fs::path(kFolder) / "render_peer/server.js",
-                                              chromium::find_browser(""), state_.path() / "profile",
-                                              address_.substr(address_.find(':') + 1),
-                                              std::to_string(Origin().port()), "10"});
+    program_.emplace(std::vector<std::string>{
+        "node", fs::path(kFolder) / "peer/render.js", chromium::find_browser(""), state_.path() / "profile",
+        address_.substr(address_.find(':') + 1), std::to_string(Origin().port()), "10"});
   }
 
   Server(const Server&) = delete;

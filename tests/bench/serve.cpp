@@ -174,10 +174,10 @@ void markdown() {
 }
 
 void beside_prerender(const ServedSite& site, const std::string& hot, const Scratch& files) {
-  const std::string folder = PRERENDERD_SOURCE_DIR "/tests/bench/serve_peer";
+  const std::string folder = PRERENDERD_SOURCE_DIR "/tests/bench/peer";
   const int port = free_port();
   const std::string url = site.origin.url("/hot");
-  const Program peer({"node", folder + "/server.js", std::to_string(port), url, files.path() / "page.html"});
+  const Program peer({"node", folder + "/serve.js", std::to_string(port), url, files.path() / "page.html"});
   wait_until_listening(peer.process(), port);
   const std::string peer_url = fmt::format("http://127.0.0.1:{}/{}", port, url);
   wrk(peer.process().id(), peer_url);  // warms its compiler

@@ -98,7 +98,7 @@ TEST_CASE("idle clients cannot use up a low limit on open files", "[bounds]") {
   REQUIRE(eventually([&] { return mentions(daemon.err(), "is ready"); }));
   std::list<Wire> idle;
   for (int i = 0; i < 300; ++i) idle.emplace_back(serve);
-  CHECK(Wire(admin).get("/v1/status").answer().status == 200);
+  CHECK(Wire(admin).send("GET /v1/status HTTP/1.1\r\n\r\n").answer().status == 200);
   CHECK(eventually([&] { return Wire(serve).get("/" + origin.url("/missing.png")).answer().status == 404; }));
   CHECK_FALSE(mentions(daemon.err(), "cannot accept"));
 }

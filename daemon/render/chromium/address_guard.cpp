@@ -80,12 +80,11 @@ Task<> relay(std::shared_ptr<Tunnel> tunnel, bool outward, std::shared_ptr<const
 
 class AddressGuard::Proxy {
  public:
-  Proxy(Loop& loop, TaskGroup& tasks, Resolver& resolver, std::vector<std::string> origins,
-        metrics::Counter& refused)
+  Proxy(Loop& loop, TaskGroup& tasks, Resolver& resolver, Allowed allowed, metrics::Counter& refused)
       : listener(loop.io(), {asio::ip::address_v4::loopback(), 0}, false),
         tasks_(tasks),
         resolver_(resolver),
-        origins_(std::move(origins)),
+        allowed_(std::move(allowed)),
         refused_(refused) {}
 
   static Task<> accept_all(std::shared_ptr<Proxy> self) {
@@ -144,7 +143,12 @@ class AddressGuard::Proxy {
   }
 
   Task<bool> connect(std::shared_ptr<Tunnel> tunnel, std::string host, std::uint16_t port) {
-    const bool configured = is_configured_endpoint(origins_, host, port);
+    const bool configured = is_configured_endpoint(allowed_.origins, host, port);
+    if (const auto& inside = allowed_.connect_to;
+        !inside.host.empty() && is_configured_endpoint(allowed_.site_origins, host, port)) {
+      host = inside.host;
+      if (inside.port != 0) port = inside.port;
+    }
     auto addresses = co_await resolver_.resolve(host);
     if (!configured && std::erase_if(addresses, http::is_private_address) > 0 && addresses.empty()) {
       refused_.Increment();
@@ -170,14 +174,14 @@ class AddressGuard::Proxy {
 
   TaskGroup& tasks_;
   Resolver& resolver_;
-  std::vector<std::string> origins_;
+  Allowed allowed_;
   metrics::Counter& refused_;
   std::set<std::shared_ptr<Tunnel>> tunnels_;
 };
 
-AddressGuard::AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, std::vector<std::string> origins,
+AddressGuard::AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, Allowed allowed,
                            metrics::Counter& refused)
-    : proxy_(std::make_shared<Proxy>(loop, tasks, resolver, std::move(origins), refused)) {
+    : proxy_(std::make_shared<Proxy>(loop, tasks, resolver, std::move(allowed), refused)) {
   tasks.spawn("address guard", Proxy::accept_all(proxy_));
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "config/settings.h"
 #include "daemon/render/chromium/resolver.h"
 #include "http/loop.h"
 #include "metrics/registry.h"
@@ -15,8 +16,13 @@ namespace prerenderd::chromium {
 // kind of request, redirect or changing DNS answer gets round it. Destroying it cuts every connection.
 class AddressGuard {
  public:
-  AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, std::vector<std::string> origins,
-               metrics::Counter& refused);
+  struct Allowed {
+    std::vector<std::string> origins;
+    std::vector<std::string> site_origins;  // those of them that are reached at `connect_to`, if it is set
+    config::Endpoint connect_to;
+  };
+
+  AddressGuard(Loop& loop, TaskGroup& tasks, Resolver& resolver, Allowed allowed, metrics::Counter& refused);
   ~AddressGuard();
 
   // It carries bytes only between open() and shut(). A connection that stays silent meanwhile is kept for the

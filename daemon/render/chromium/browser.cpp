@@ -1,6 +1,7 @@
 #include "daemon/render/chromium/browser.h"
 
 #include <spdlog/spdlog.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -45,7 +46,10 @@ Task<> Browser::run() {
   if (major_version_.empty()) {
     start_error_ = "the browser did not start" + (words.empty() ? "" : ": " + words);
     if (words.find("sandbox") != std::string::npos) {
-      start_error_ += " (allow user namespaces, install chromium-sandbox, or set render.sandbox = false)";
+      // chromium-sandbox is setuid, which NoNewPrivileges defeats.
+      const bool setuid_works = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1;
+      start_error_ += fmt::format(" (allow user namespaces, {}or set render.sandbox = false)",
+                                  setuid_works ? "install chromium-sandbox, " : "");
     }
     if (crashed) spdlog::error("{}", start_error_);
   } else if (crashed) {

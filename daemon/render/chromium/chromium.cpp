@@ -40,7 +40,7 @@ class ChromiumRenderer final : public Renderer {
     const auto settings = settings_();
     Render render;
     for (const Device device : request.devices) {
-      co_await render_device(*settings, request, device, render);
+      co_await render_device(settings->site_for(request.url), request, device, render);
       if (render.failure) {
         render.captures.clear();
         break;
@@ -113,8 +113,11 @@ class ChromiumRenderer final : public Renderer {
   }
 
   std::shared_ptr<Tab> new_tab(std::shared_ptr<Browser> browser, const chromium::Visit& visit) {
-    auto guard = std::make_unique<chromium::AddressGuard>(loop_, tasks_, resolver_, visit.origins,
-                                                          metrics_.browser_blocked("private_address"));
+    auto guard = std::make_unique<chromium::AddressGuard>(
+        loop_, tasks_, resolver_,
+        chromium::AddressGuard::Allowed{visit.origins, visit.settings.site.origins,
+                                        visit.settings.connect_to},
+        metrics_.browser_blocked("private_address"));
     return std::make_shared<Tab>(std::move(browser), std::move(guard), visit);
   }
 

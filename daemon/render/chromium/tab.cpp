@@ -24,9 +24,10 @@ constexpr const char* kClear = "sessionStorage.clear(); localStorage.clear(); na
 
 std::string Tab::purpose_of(const Visit& visit) {
   const auto& settings = visit.settings;
-  return fmt::format("{} {} {} {} {} {} {}", origin_of(visit.request.url), visit.with_frames,
+  return fmt::format("{} {} {} {} {} {} {} {}", origin_of(visit.request.url), visit.with_frames,
                      name_of(visit.device), settings.language, settings.timezone,
-                     fmt::join(settings.render.block, ","), fmt::join(visit.origins, ","));
+                     fmt::join(settings.render.block, ","), fmt::join(visit.origins, ","),
+                     settings.connect_to.text());
 }
 
 Tab::Tab(std::shared_ptr<Browser> browser, std::unique_ptr<AddressGuard> guard, const Visit& first)

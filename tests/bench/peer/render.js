@@ -1,5 +1,5 @@
 // npm `prerender` as its own server.js sets it up, but on loopback and free ports.
-// Usage: node server.js BROWSER PROFILE_FOLDER PORT DEBUGGING_PORT [WAIT_MS]
+// Usage: node render.js BROWSER PROFILE_FOLDER PORT DEBUGGING_PORT [WAIT_MS]
 const prerender = require('prerender');
 
 const [chromeLocation, profile, port, debuggingPort, wait] = process.argv.slice(2);

@@ -1,4 +1,4 @@
-// npm `prerender` with its memory cache, holding one page: node server.js PORT URL FILE
+// npm `prerender` with its memory cache, holding one page: node serve.js PORT URL FILE
 // A hit never reaches the browser, so none is started.
 const fs = require('fs');
 const prerender = require('prerender');
