@@ -141,7 +141,7 @@ std::vector<Settings> read_sites(const Value& list, const Settings& shared, cons
     Settings& site = sites.emplace_back(shared);
     const std::string label = fmt::format("sites[{}]", sites.size());
     const Complain within = [&](const std::string& key, int line, const std::string& problem) {
-      complain(label + "." + key, line, problem);
+      complain(fmt::format("{}.{}", label, key), line, problem);
     };
     Readers readers{
         {"name",
@@ -174,7 +174,7 @@ std::vector<Settings> read_sites(const Value& list, const Settings& shared, cons
     site.id = site.site.id = is_default ? SiteId{} : SiteId{stable_hash(site.name)};
     for (Rule& rule : site.probe.rules) {
       rule.origins = site.site.origins;
-      if (!is_default) rule.name = site.name + "/" + rule.name;
+      if (!is_default) rule.name = fmt::format("{}/{}", site.name, rule.name);
     }
   }
   return sites;

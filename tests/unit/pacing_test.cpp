@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "scheduler/pacing/fallback_budget.h"
 #include "scheduler/pacing/pacer.h"
 #include "scheduler/pacing/poll_backoff.h"
 #include "scheduler/pacing/pushback.h"
@@ -26,6 +27,15 @@ std::vector<Instant> drain(TriggerQueue& queue, Instant now, Duration late = 0ms
 
 void fill(TriggerQueue& queue, int count) {
   for (int i = 0; i < count; ++i) queue.submit(TargetId{i}, 0);
+}
+
+TEST_CASE("known pages use up the fallback budget, and only other URLs are refused", "[pacing]") {
+  FallbackBudget budget;
+  for (int i = 0; i < 1000; ++i) REQUIRE(budget.take(true, 10, kStart));
+  CHECK_FALSE(budget.take(false, 10, kStart));
+  int passed = 0;
+  for (int i = 0; i < 1000; ++i) passed += budget.take(false, 10, kStart + 1s) ? 1 : 0;
+  CHECK(passed == 100);
 }
 
 TEST_CASE("triggers start evenly, with no burst after idling", "[pacing]") {
