@@ -221,6 +221,9 @@ class Loader {
             "is not a loopback address, so admin.token must be set");
     require(!s.has_role(Role::serve) || s.serve.listen.port == 0 || s.serve.listen != s.admin.listen,
             "admin.listen", "must differ from serve.listen");
+    const std::string& signing = s.notify.webhook_secret.reveal();
+    require(!signing.starts_with("whsec_") || Pattern("^whsec_[A-Za-z0-9+/]{2,}={0,2}$").matches(signing),
+            "notify.webhook_secret", "starts with whsec_, so it must go on in base64");
     require(s.poll.fast <= s.poll.idle, "poll.fast", "must not be longer than poll.idle");
   }
 

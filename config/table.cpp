@@ -165,7 +165,7 @@ std::vector<Entry> entries() {
     {"notify.indexnow_url", "https://api.indexnow.org/indexnow", kind<std::string>(AT(notify.indexnow_url), "URL", &Value::as_url), applied, "Where sites with `site.indexnow_key` announce changed pages."},
     {"notify.webhook_url", "", kind<std::string>(AT(notify.webhook_url), "URL", &Value::as_url), applied, "Gets events as JSON."},
     {"notify.webhook_secret", "", secret(AT(notify.webhook_secret)), applied, "Signs what is sent to `notify.webhook_url`."},
-    {"notify.interval", "1m", duration(AT(notify.interval), "10ms", "24h"), applied, "Shortest time between two batches to IndexNow or the webhook."},
+    {"notify.interval", "1m", duration(AT(notify.interval), "10ms", "24h"), applied, "Longest time that an event waits for its batch."},
 
     {"poll.fast", "100ms", duration(AT(poll.fast), "1ms", "1m"), applied, "A role's wait between polls after work."},
     {"poll.idle", "5s", duration(AT(poll.idle), "1ms", "1m"), applied, "What that wait doubles up to. Without notifications the ceiling is 1 s."},

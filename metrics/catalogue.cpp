@@ -116,7 +116,8 @@ Catalogue::Catalogue()
       poll_interval_seconds(gauges("poll_interval_seconds", "The present wait between polls.", {kRole})),
       leader(gauges("leader", "1 on the node that holds a singleton role.", {{"role", {"ingest", "probe"}}})),
       notifications_working(gauge("notifications_working", "1 if notifications reach this node.")),
-      database_up(gauge("database_up", "1 if the last heartbeat reached PostgreSQL.")),
+      database_up(
+          gauge("database_up", "1 if the last heartbeat reached PostgreSQL, and its disk is not full.")),
       database_errors(counter("database_errors_total", "Database calls that failed or found the pool full.")),
       database_pool_in_use(gauges("database_pool_in_use", "Database calls running or waiting.", {kPool})),
       database_pool_size(gauges("database_pool_size", "Connections in the pool.", {kPool})),

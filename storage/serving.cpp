@@ -73,9 +73,9 @@ bool discover_target(Connection& connection, const UrlKey& key) {
   unsynced(connection, [&] {
     created = connection
                   .query(R"(
-      INSERT INTO targets (id, url, due_at, priority, listed, unlisted_at, asked_at, demand)
-      VALUES ($1, $2, now(), $3, false, now(), now(), 1) ON CONFLICT DO NOTHING)",
-                         {key.id, key.url, priority::kDiscovered})
+      INSERT INTO targets (id, url, due_at, priority, listed, unlisted_at, asked_at, demand, site)
+      VALUES ($1, $2, now(), $3, false, now(), now(), 1, $4) ON CONFLICT DO NOTHING)",
+                         {key.id, key.url, priority::kDiscovered, key.site})
                   .affected() > 0;
   });
   return created;
@@ -88,7 +88,7 @@ Queueing queueing_of(Connection& connection, TargetId target) {
                               AND (-line.priority, line.due_at) < (-me.priority, me.due_at)),
            count(*) FILTER (WHERE line.lease_expires_at > now())
     FROM targets me,
-         (SELECT priority, due_at, lease_expires_at FROM targets WHERE priority > 0 AND priority >= $2::real
+         LATERAL (SELECT priority, due_at, lease_expires_at FROM targets WHERE site = me.site AND priority > 0 AND priority >= $2::real
           ORDER BY priority DESC, due_at LIMIT 1000) line
     WHERE me.id = $1)",
                                      {target, priority::kDiscovered});

@@ -1,5 +1,7 @@
 #include "storage/targets.h"
 
+#include <algorithm>
+
 #include "storage/claims.h"
 #include "storage/events.h"
 #include "storage/incidents.h"
@@ -77,10 +79,11 @@ Pages lock_pages(Connection& connection, std::span<const Result* const> results)
   static const std::string kLock =
       fmt::format("SELECT {}, {} FROM targets WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE",
                   kGiven.select(), kDecided.select());
-  static const std::string kBaselines =
-      fmt::format("SELECT target_id, {} FROM baselines WHERE target_id = ANY($1::bigint[])", kBaseline.select());
+  static const std::string kBaselines = fmt::format(
+      "SELECT target_id, {} FROM baselines WHERE target_id = ANY($1::bigint[])", kBaseline.select());
   Pages pages;
-  for (const Row& row : connection.query(kLock, {Param::array(results, [](const Result* one) { return one->lease.target; })})) {
+  for (const Row& row : connection.query(
+           kLock, {Param::array(results, [](const Result* one) { return one->lease.target; })})) {
     Target& target = pages[row.as<TargetId>(0)].target;
     kGiven.read(target, row, 0);
     kDecided.read(target, row, kGiven.size());
@@ -94,11 +97,15 @@ Pages lock_pages(Connection& connection, std::span<const Result* const> results)
 }
 
 void save_targets(Connection& connection, std::span<const PageWrite> writes) {
-  std::vector<Param> params{Param::array(writes, [](const PageWrite& write) { return write.after->target.id; })};
-  const std::string arrays = kDecided.bind(params, writes, [](const PageWrite& write) -> auto& { return write.after->target; });
+  std::vector<Param> params{
+      Param::array(writes, [](const PageWrite& write) { return write.after->target.id; })};
+  const std::string arrays =
+      kDecided.bind(params, writes, [](const PageWrite& write) -> auto& { return write.after->target; });
   connection.query_with(fmt::format(R"(
     UPDATE targets t SET lease = NULL, lease_expires_at = NULL, {} FROM unnest($1::bigint[], {}) AS n(id, {})
-    WHERE t.id = n.id AND t.id = ANY($1::bigint[]))", kDecided.assign_from("n"), arrays, kDecided.names()), params);
+    WHERE t.id = n.id AND t.id = ANY($1::bigint[]))",
+                                    kDecided.assign_from("n"), arrays, kDecided.names()),
+                        params);
 }
 
 void save_baselines(Connection& connection, std::span<const PageWrite> writes) {
@@ -107,7 +114,8 @@ void save_baselines(Connection& connection, std::span<const PageWrite> writes) {
   std::vector<Link> dropped;
   for (const auto& [before, after, result] : writes) {
     for (const Baseline& one : after->baselines) {
-      if (std::ranges::find(before->baselines, one) == before->baselines.end()) kept.emplace_back(after->target.id, &one);
+      if (std::ranges::find(before->baselines, one) == before->baselines.end())
+        kept.emplace_back(after->target.id, &one);
     }
     for (const Baseline& one : before->baselines) {
       if (std::ranges::find(after->baselines, one.source, &Baseline::source) == after->baselines.end())
@@ -117,14 +125,18 @@ void save_baselines(Connection& connection, std::span<const PageWrite> writes) {
   if (!dropped.empty()) {
     connection.query(R"(
       DELETE FROM baselines WHERE (target_id, source_id) IN (SELECT * FROM unnest($1::bigint[], $2::bigint[])))",
-                     {Param::array(dropped, &Link::first), Param::array(dropped, [](const Link& link) { return link.second->source; })});
+                     {Param::array(dropped, &Link::first),
+                      Param::array(dropped, [](const Link& link) { return link.second->source; })});
   }
   if (kept.empty()) return;
   std::vector<Param> params{Param::array(kept, &Link::first)};
-  const std::string arrays = kBaseline.bind(params, kept, [](const Link& link) -> auto& { return *link.second; });
+  const std::string arrays =
+      kBaseline.bind(params, kept, [](const Link& link) -> auto& { return *link.second; });
   connection.query_with(fmt::format(R"(
     INSERT INTO baselines (target_id, {}) SELECT * FROM unnest($1::bigint[], {})
-    ON CONFLICT (source_id, target_id) DO UPDATE SET {})", kBaseline.names(), arrays, kBaseline.assign_from("excluded")), params);
+    ON CONFLICT (source_id, target_id) DO UPDATE SET {})",
+                                    kBaseline.names(), arrays, kBaseline.assign_from("excluded")),
+                        params);
 }
 
 void distrust(Connection& connection, const std::string& route) {
@@ -137,7 +149,8 @@ void distrust(Connection& connection, const std::string& route) {
 // One transaction. Later results see what earlier ones did to shared sources and to incidents.
 class Batch {
  public:
-  Batch(Connection& connection, SiteId site, std::span<const Result* const> results, const ResultPolicy& policy)
+  Batch(Connection& connection, SiteId site, std::span<const Result* const> results,
+        const ResultPolicy& policy)
       : connection_(connection),
         site_(site),
         policy_(policy),
@@ -179,7 +192,8 @@ class Batch {
       const auto decided = decided_.find(witness.id);
       if (decided == decided_.end()) continue;
       const PageRows& page = decided->second;
-      witness = {witness.id, page.target.rendered_from.value_or(WallTime{}), page.target.failed_at, page.suspicion};
+      witness = {witness.id, page.target.rendered_from.value_or(WallTime{}), page.target.failed_at,
+                 page.suspicion};
     }
     return others;
   }
@@ -189,9 +203,11 @@ class Batch {
     const auto page = pages_.find(id);
     if (page == pages_.end() || decided_.contains(id)) return {};
     const RouteId route{stable_hash(result.route)};
-    const Evidence evidence{site_rows_.incidents, site_rows_.acceptances, [&] { return witnesses_to(id, route); }};
+    const Evidence evidence{site_rows_.incidents, site_rows_.acceptances,
+                            [&] { return witnesses_to(id, route); }};
     Decision decision =
-        on_result(page->second, result, {sources_, evidence, site_rows_.distrusted_routes.contains(route), policy_, now_});
+        on_result(page->second, result,
+                  {sources_, evidence, site_rows_.distrusted_routes.contains(route), policy_, now_});
     if (!decision.verdict.outcome) return {};
 
     const PageRows& after = decided_[id] = std::move(decision.page);
@@ -205,7 +221,8 @@ class Batch {
       stored_.ended.push_back(std::move(ended));
     }
     if (decision.began) stored_.began.push_back(site_rows_.incidents.emplace_back(*decision.began));
-    if (decision.accepted) save_acceptance(connection_, site_rows_.acceptances.emplace_back(*decision.accepted));
+    if (decision.accepted)
+      save_acceptance(connection_, site_rows_.acceptances.emplace_back(*decision.accepted));
     if (decision.verdict.missed_change) distrust(connection_, result.route);
     if (decision.verdict.pause) pause_claims(connection_, site_, *decision.verdict.pause);
     stored_.targets.push_back(id);

@@ -1,8 +1,10 @@
 #include "daemon/announce/signature.h"
 
+#include <fmt/format.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
+#include <algorithm>
 #include <array>
 
 namespace prerenderd {

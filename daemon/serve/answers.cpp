@@ -181,6 +181,10 @@ Response Answers::from_snapshot(const http::Request& request, const Ask& ask, co
 
 Task<OriginAnswer> Answers::fetch(Visit& visit) {
   const Instant began = Clock::now();
+  const bool known = visit.found.render || visit.found.page.snapshot;
+  if (!fallbacks_[std::string(origin_of(visit.ask.key.url))].take(
+          known, node_.settings->probe.rate_per_second, began))
+    co_return OriginFailure{"too many unknown URLs are being passed on; probe.rate_per_second sets the pace"};
   auto answer =
       co_await from_origin(node_, visit.ask.key.url, prefers_gzip(visit.request.header("accept-encoding")));
   node_.metrics.miss_seconds.Observe(Seconds(Clock::now() - began).count());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "daemon/node/batcher.h"
 #include "daemon/serve/ask.h"
 #include "daemon/serve/checks.h"
@@ -7,6 +9,7 @@
 #include "daemon/serve/from_origin.h"
 #include "daemon/serve/renders.h"
 #include "http/admission.h"
+#include "scheduler/pacing/fallback_budget.h"
 
 namespace prerenderd::serve {
 
@@ -58,6 +61,7 @@ class Answers {
   Task<> store(const Batcher<TargetId, Asked>::Jobs& jobs);
 
   Node& node_;
+  std::map<std::string, FallbackBudget> fallbacks_;  // by origin
   http::Admission& admission_;
   Checks& checks_;
   Refusals& refusals_;

@@ -1,5 +1,7 @@
 #include "scheduler/sitemap/links.h"
 
+#include <fmt/format.h>
+
 #include <set>
 
 #include "scheduler/base/ascii.h"
@@ -23,8 +25,9 @@ bool forbids_following(std::string_view directives) {
 bool is_trap(std::string_view url) {
   constexpr std::size_t kMaxSegments = 10;
   constexpr std::size_t kMaxBytes = 512;
-  static const Pattern kView(R"((?i)[?](sort|order|view|filter|q|s|search|date|day|month|year|redirect|return|next|\w*session))"
-                             R"([\w%\[\]-]*=|&)");
+  static const Pattern kView(
+      R"((?i)[?](sort|order|view|filter|q|s|search|date|day|month|year|redirect|return|next|\w*session))"
+      R"([\w%\[\]-]*=|&)");
   if (url.size() > kMaxBytes || kView.matches(url)) return true;
   std::multiset<std::string_view> segments;
   for (std::string_view path = path_of(url); !path.empty();) {
@@ -72,7 +75,8 @@ std::vector<UrlKey> links_in(const Capture& capture, std::string_view url, const
     if (reference.empty() || links.size() >= kMaxLinksPerPage) return;
     auto key = site.key(resolve_url(base, unescaped(reference)).value_or(""));
     auto* found = std::get_if<UrlKey>(&key);
-    if (found != nullptr && !is_trap(found->url) && !looks_like_a_file(found->url) && known.insert(found->id).second)
+    if (found != nullptr && !is_trap(found->url) && !looks_like_a_file(found->url) &&
+        known.insert(found->id).second)
       links.push_back(std::move(*found));
   };
   add(header_value(capture.headers, "location"));
@@ -108,7 +112,8 @@ std::vector<std::string> robots_rules(std::string_view robots, std::string_view 
       continue;
     }
     in_rules = true;
-    const auto pattern = normalize_url(fmt::format("{}{}{}", origin, value.starts_with('/') ? "" : "/", value));
+    const auto pattern =
+        normalize_url(fmt::format("{}{}{}", origin, value.starts_with('/') ? "" : "/", value));
     if (value.empty() || !pattern) continue;
     const std::string rule = (ascii::same_letters(parts->at(1), "allow") ? "+" : "-") + *pattern;
     if (for_us && ours.size() < kMaxRobotsRules) ours.push_back(rule);

@@ -2,12 +2,15 @@
 
 #include <libpsl.h>
 
+#include <algorithm>
+
 #include "scheduler/base/pattern.h"
 
 namespace prerenderd {
 namespace {
 
-// Such as "shop.co.uk" or "shop.vercel.app". Empty for an address, or a name that only a private network knows.
+// Such as "shop.co.uk" or "shop.vercel.app". Empty for an address, or a name that only a private network
+// knows.
 std::string registrable_domain(std::string_view origin) {
   static const Pattern kPrivate(R"(^\[|\.(\d+|localhost|local|internal|lan|home\.arpa)\.?$)");
   const std::string_view authority = origin.substr(origin.find("//") + 2);

@@ -1,5 +1,7 @@
 #include "scheduler/target/result.h"
 
+#include <algorithm>
+
 #include "scheduler/base/headers.h"
 #include "scheduler/base/text.h"
 #include "scheduler/pacing/pushback.h"
@@ -34,7 +36,8 @@ bool redirects_to_itself(const Capture& capture, const std::string& url, const S
 
 }  // namespace
 
-Result make_result(const Lease& lease, const Render& render, Inputs inputs, const ResultRules& rules, WallTime now) {
+Result make_result(const Lease& lease, const Render& render, Inputs inputs, const ResultRules& rules,
+                   WallTime now) {
   Result result{.lease = lease.token,
                 .url = lease.url,
                 .route = rules.site.route_name(lease.url),
@@ -46,7 +49,9 @@ Result make_result(const Lease& lease, const Render& render, Inputs inputs, cons
     result.failure = {failure->kind, one_line(failure->reason)};
     return result;
   }
-  const auto circles = [&](const Capture& capture) { return redirects_to_itself(capture, lease.url, rules.site); };
+  const auto circles = [&](const Capture& capture) {
+    return redirects_to_itself(capture, lease.url, rules.site);
+  };
   if (std::ranges::any_of(render.captures, circles)) {
     result.failure = {RenderFailure::Kind::rejected, "the page redirects to itself"};
     return result;

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <list>
 
 #include "support/catch.h"
@@ -82,6 +84,24 @@ TEST_CASE_METHOD(OnePage, "a full disk shows in /readyz and the metrics, while p
   CHECK(daemon.call("GET", "/readyz").has("disk is full"));
   CHECK(eventually([&] { return daemon.metric("database_up") == 0; }));
   CHECK(daemon.page(origin.url("/a")).status == 200);
+}
+
+TEST_CASE("junk URLs reach the origin at a pace, and leave room for listed pages", "[bounds]") {
+  Origin origin;
+  origin.list({"/listed"});
+  origin.set("/listed", {.body = "the shell"});
+  const Postgres postgres;
+  const Daemon daemon({origin.url(),
+                       postgres.url(),
+                       {"render.engine=none", "serve.on_miss=origin", "serve.discovered.rate_per_second=0",
+                        "probe.rate_per_second=0.5"}});
+  daemon.await_metric("sitemap_created_total", 1);
+  int junk = 0;
+  while (junk < 1000 && daemon.page(origin.url(fmt::format("/junk/{}", junk))).status == 404) ++junk;
+  CHECK(junk >= 200);
+  CHECK(junk < 1000);
+  CHECK(std::ssize(origin.requests("/junk/")) == junk);
+  CHECK(daemon.page(origin.url("/listed")).has("the shell"));
 }
 
 TEST_CASE("idle clients cannot use up a low limit on open files", "[bounds]") {

@@ -219,6 +219,11 @@ TEST_CASE("what could hand one site's settings to another is refused", "[config]
   CHECK(load(kSites, {.overrides = {"site.secret=x"}}).errors.size() == 1);
 }
 
+TEST_CASE("a webhook's secret that cannot sign is refused at the start", "[config]") {
+  CHECK(load(kSite, {.overrides = {"notify.webhook_secret=whsec_c2VjcmV0"}}).errors.empty());
+  CHECK(load(kSite, {.overrides = {"notify.webhook_secret=whsec_..."}}).errors.size() == 1);
+}
+
 TEST_CASE("a reload keeps what only a restart can change", "[config]") {
   config::Settings fresh =
       load(kSite, {.overrides = {"serve.listen=127.0.0.1:1", "probe.rate_per_second=3"}}).settings;
