@@ -177,7 +177,8 @@ TEST_CASE("each site has its own secret, routes and rules, and shares the other 
   const auto [settings, errors] = load(
       kSites,
       {.environment = {{"CREDENTIALS_DIRECTORY", credentials.path()}}, .overrides = {"render.timeout=3s"}});
-  REQUIRE(errors == std::vector<std::string>{});
+  CAPTURE(errors);
+  REQUIRE(errors.empty());
   const config::Settings& shop = *settings.site_of("https://shop.example/");
   const config::Settings& docs = *settings.site_of("https://docs.example/");
   CHECK(settings.site_of("https://other.example/") == nullptr);

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "scheduler/sitemap/links.h"
 
 #include "scheduler/target/snapshot.h"
