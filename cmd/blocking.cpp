@@ -67,7 +67,10 @@ RenderedOnce render_now(config::Settings settings, const std::string& url, Devic
   const TemporaryFolder state;
   settings.state_dir = state.path();
   const Route* route = settings.site.route(url);
-  RenderRequest request{.url = url, .devices = {device}, .wait_for = route != nullptr ? route->wait_for : "", .record_requests = true};
+  RenderRequest request{.url = url,
+                        .devices = {device},
+                        .wait_for = route != nullptr ? route->wait_for : "",
+                        .record_requests = true};
 
   Loop loop;
   http::Client client(loop);

@@ -1,5 +1,6 @@
 #include "storage/audits.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "scheduler/base/gzip.h"

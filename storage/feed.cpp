@@ -1,5 +1,6 @@
 #include "storage/feed.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <set>

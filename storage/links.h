@@ -18,6 +18,7 @@ void save_link_rules(Connection& connection, SiteId site, const LinkRules& rules
 
 // Makes targets of the pages that `from` links to, or of home pages if there is no `from`. Gives how many are
 // new. Links count only on a page that is listed, or was itself reached by links within the depth.
-std::size_t add_links(Connection& connection, SiteId site, std::optional<TargetId> from, std::span<const UrlKey> pages);
+std::size_t add_links(Connection& connection, SiteId site, std::optional<TargetId> from,
+                      std::span<const UrlKey> pages);
 
 }  // namespace prerenderd::storage

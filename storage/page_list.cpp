@@ -1,5 +1,6 @@
 #include "storage/page_list.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <array>

@@ -14,7 +14,8 @@ const std::string kDemand = R"(
 const std::string kColumns = R"(
   s.id, s.method, s.url, s.body, s.headers, s.rule, s.kind, s.rule_hash, s.etag, s.last_modified,
   date_part('epoch', s.probed_at), date_part('epoch', now() - s.read_at), s.credentials_id,
-  (SELECT secret FROM credentials WHERE id = s.credentials_id),)" + kDemand;
+  (SELECT secret FROM credentials WHERE id = s.credentials_id),)" +
+                             kDemand;
 constexpr int kDemandColumn = 14;
 
 DueSource due_source(const Row& row) {
@@ -26,7 +27,8 @@ DueSource due_source(const Row& row) {
                    .since_read = row.null(11) ? Duration::max() : row.duration(11),
                    .demand = row.real(kDemandColumn),
                    .probed_at = row.time(10)};
-  if (!row.null(13)) source.identity.credentials.emplace(credentials_in(row, 13)).id = row.as<CredentialsId>(12);
+  if (!row.null(13))
+    source.identity.credentials.emplace(credentials_in(row, 13)).id = row.as<CredentialsId>(12);
   return source;
 }
 
@@ -68,8 +70,13 @@ SweepState read_sweep(Connection& connection) {
     FROM sweep, cluster, (TABLE origins LIMIT $3) o)",
                                      {ProbeLane::urgent, ProbeLane::taken, kMaxOrigins});
   const Row first = rows[0];
-  SweepState state{WallTime(first.duration(0)), first.time(1),    first.boolean(2), first.integer(3),
-                   first.integer(4),            first.integer(5), first.integer(6)};
+  SweepState state{WallTime(first.duration(0)),
+                   first.time(1),
+                   first.boolean(2),
+                   first.integer(3),
+                   first.integer(4),
+                   first.integer(5),
+                   first.integer(6)};
   if (!first.null(7)) state.tripped_rule = first.text(7);
   for (const Row& row : rows) {
     if (row.null(8)) continue;
@@ -142,7 +149,8 @@ std::optional<std::vector<DueSource>> next_due_sources(Connection& connection, c
   return sources;
 }
 
-std::vector<DueSource> take_urgent_sources(Connection& connection, const std::string& origin, std::size_t limit) {
+std::vector<DueSource> take_urgent_sources(Connection& connection, const std::string& origin,
+                                           std::size_t limit) {
   return due_sources(connection.query(R"(
     UPDATE sources s SET lane = $4
     WHERE id IN (SELECT id FROM sources WHERE origin = $1 AND lane = $3 AND due_at <= now()
@@ -159,7 +167,8 @@ void return_urgent_sources(Connection& connection, const std::string& origin) {
 }
 
 std::vector<DueSource> sources_by_id(Connection& connection, std::span<const SourceId> ids) {
-  return due_sources(connection.query("SELECT" + kColumns + " FROM sources s WHERE id = ANY($1::bigint[])", {Param::array(ids)}));
+  return due_sources(connection.query("SELECT" + kColumns + " FROM sources s WHERE id = ANY($1::bigint[])",
+                                      {Param::array(ids)}));
 }
 
 std::vector<DueSource> sources_of_rule(Connection& connection, const std::string& rule, SourceId after,
@@ -173,21 +182,27 @@ std::vector<DueSource> sources_of_rule(Connection& connection, const std::string
 void set_budget(Connection& connection, const std::string& origin, std::size_t sources) {
   connection.query(R"(
     INSERT INTO origin_budgets (origin, allowance, sources) VALUES ($1, $2, $3)
-    ON CONFLICT (origin) DO UPDATE SET allowance = $2, sources = $3)", {origin, daily_probes(sources), sources});
+    ON CONFLICT (origin) DO UPDATE SET allowance = $2, sources = $3)",
+                   {origin, daily_probes(sources), sources});
 }
 
 void forget_budgets(Connection& connection, std::span<const std::string> but) {
-  connection.query("DELETE FROM origin_budgets WHERE sources > 0 AND origin <> ALL($1::text[])", {Param::array(but)});
+  connection.query("DELETE FROM origin_budgets WHERE sources > 0 AND origin <> ALL($1::text[])",
+                   {Param::array(but)});
 }
 
 bool spend_probe(Connection& connection, const std::string& origin, SourceId source) {
-  if (connection.query(R"(
+  if (connection
+          .query(R"(
         INSERT INTO origin_budgets AS b (origin, allowance, spent) VALUES ($1, $2, 1)
         ON CONFLICT (origin) DO UPDATE SET spent = CASE WHEN b.day = current_date THEN b.spent + 1 ELSE 1 END, day = current_date
-        WHERE b.day < current_date OR b.spent < b.allowance)", {origin, daily_probes(0)}).affected() > 0) {
+        WHERE b.day < current_date OR b.spent < b.allowance)",
+                 {origin, daily_probes(0)})
+          .affected() > 0) {
     return true;
   }
-  connection.query("UPDATE sources SET lane = $2, due_at = current_date + 1 WHERE id = $1", {source, ProbeLane::routine});
+  connection.query("UPDATE sources SET lane = $2, due_at = current_date + 1 WHERE id = $1",
+                   {source, ProbeLane::routine});
   return false;
 }
 

@@ -70,7 +70,8 @@ std::optional<std::vector<DueSource>> next_due_sources(Connection& connection, c
                                                        std::optional<WallTime> horizon, DueCursor& cursor,
                                                        std::size_t limit);
 // They stay marked as taken until a probe reschedules them.
-std::vector<DueSource> take_urgent_sources(Connection& connection, const std::string& origin, std::size_t limit);
+std::vector<DueSource> take_urgent_sources(Connection& connection, const std::string& origin,
+                                           std::size_t limit);
 // Offers again those that were taken by a pass which was cut short.
 void return_urgent_sources(Connection& connection, const std::string& origin);
 

@@ -1,4 +1,6 @@
 // The calls about one URL: what a crawler gets for it and why, and its stored HTML.
+#include <fmt/format.h>
+
 #include "daemon/admin/operator_calls.h"
 #include "scheduler/base/gzip.h"
 #include "scheduler/base/text.h"

@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
+#include <vector>
 #include <algorithm>
 #include <array>
 

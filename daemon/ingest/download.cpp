@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-
 #include <map>
 
 #include "scheduler/sitemap/limits.h"
@@ -50,7 +49,8 @@ http::Fetch sitemap_request(std::string url, std::chrono::milliseconds timeout) 
           .decompress = false};
 }
 
-Task<Download> follow_redirects(std::string url, std::function<Task<http::Fetched>(std::string, http::Headers)> ask) {
+Task<Download> follow_redirects(std::string url,
+                                std::function<Task<http::Fetched>(std::string, http::Headers)> ask) {
   std::map<std::string, std::map<std::string, std::string>> cookies;  // by origin, then by name
   for (int hop = 0; hop <= sitemap::kMaxRedirects; ++hop) {
     auto& jar = cookies[std::string(origin_of(url))];

@@ -25,7 +25,8 @@ http::Fetch sitemap_request(std::string url, std::chrono::milliseconds timeout);
 
 // Calls `ask` with the normalised `url`, and again for each redirect. Some sites redirect to set a cookie, so
 // `ask` is given the headers that return an origin's cookies to it.
-Task<Download> follow_redirects(std::string url, std::function<Task<http::Fetched>(std::string, http::Headers)> ask);
+Task<Download> follow_redirects(std::string url,
+                                std::function<Task<http::Fetched>(std::string, http::Headers)> ask);
 
 // An answer that stands for a request that was not sent.
 http::Fetched not_sent(std::string why);

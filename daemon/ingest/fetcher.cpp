@@ -22,8 +22,9 @@ Fetcher::Fetcher(Node& node, std::shared_ptr<const config::Settings> settings)
     : node_(node), settings_(std::move(settings)), configured_(settings_->sitemap_origins()) {}
 
 Task<Download> Fetcher::get(std::string url, Conditions conditions) {
-  co_return co_await follow_redirects(std::move(url),
-                                      [&](const std::string& hop, http::Headers cookies) { return ask(hop, std::move(cookies), conditions(hop)); });
+  co_return co_await follow_redirects(std::move(url), [&](const std::string& hop, http::Headers cookies) {
+    return ask(hop, std::move(cookies), conditions(hop));
+  });
 }
 
 Task<http::Fetched> Fetcher::ask(std::string url, http::Headers cookies, sitemap::Validators validators) {

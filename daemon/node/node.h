@@ -32,8 +32,8 @@ struct Node {
 
   Database serving;   // crawler requests alone, so that background work cannot starve them
   Database database;  // everything else
-  Database control;   // heartbeat, wake-ups and rate-limit reservations, which must not queue behind bulk work
-  WorkerPool cpu;     // parsing and compressing
+  Database control;  // heartbeat, wake-ups and rate-limit reservations, which must not queue behind bulk work
+  WorkerPool cpu;    // parsing and compressing
   http::Client client;
   Wakeups wakeups;
   Membership membership;

@@ -21,14 +21,16 @@ constexpr Duration kRenewalGap = 4s;
 
 std::optional<Reading> read(const Rule* rule, SourceKind kind, const http::Fetched& fetched) {
   const Answer answer = answer_of(fetched.status, fetched.headers, fetched.body);
-  return rule != nullptr ? read_by_rule(*rule, answer, fetched.headers) : read_learned(kind, answer, fetched.headers);
+  return rule != nullptr ? read_by_rule(*rule, answer, fetched.headers)
+                         : read_learned(kind, answer, fetched.headers);
 }
 
 std::string failure_of(const http::Fetched& fetched) {
   const Answer answer = answer_of(fetched.status, fetched.headers, fetched.body);
   if (!fetched.ok()) return one_line(fetched.error);
   if (answer.from_firewall) return "a firewall answered";
-  return answer.ok() ? "the answer holds none of the watched fields" : fmt::format("status {}", fetched.status);
+  return answer.ok() ? "the answer holds none of the watched fields"
+                     : fmt::format("status {}", fetched.status);
 }
 
 }  // namespace
@@ -49,7 +51,8 @@ void Prober::Pending::merge(Pending later) {
 Task<http::Fetched> Prober::send(const SourceIdentity& source, http::Fetch fetch) {
   for (int hop = 0;; ++hop) {
     http::Fetched fetched = co_await node_.origins.fetch(fetch);
-    if (source.kind != SourceKind::learned || fetch.method == "POST" || hop == kMaxFollowedRedirects) co_return fetched;
+    if (source.kind != SourceKind::learned || fetch.method == "POST" || hop == kMaxFollowedRedirects)
+      co_return fetched;
     auto next = followed_redirect(fetch.url, answer_of(fetched.status, fetched.headers, ""));
     if (!next) co_return fetched;
     fetch.url = std::move(*next);
@@ -68,7 +71,8 @@ Task<std::optional<Probe>> Prober::ask(storage::DueSource source, std::optional<
   const std::string origin(origin_of(identity.request.url));
   const Reach reach = reaches_.of(origin);
   const auto spend = [&](storage::Connection& db) { return storage::spend_probe(db, origin, identity.id); };
-  if (reach == Reach::none || (reach == Reach::metered && !co_await node_.database.run(spend))) co_return std::nullopt;
+  if (reach == Reach::none || (reach == Reach::metered && !co_await node_.database.run(spend)))
+    co_return std::nullopt;
 
   SourceRequest request = with_credentials(identity.request, identity.credentials.value_or(Credentials{}));
   http::Fetch fetch{.method = request.method,
@@ -104,7 +108,8 @@ Task<std::optional<Probe>> Prober::ask(storage::DueSource source, std::optional<
   co_return Probe{.result = lapsed ? Probe::Result::lapsed : Probe::Result::failed, .failure = failure};
 }
 
-void Prober::note_failure(const Rule* rule, const std::string& url, const http::Fetched& fetched, const std::string& why) {
+void Prober::note_failure(const Rule* rule, const std::string& url, const http::Fetched& fetched,
+                          const std::string& why) {
   spdlog::debug("the probe of {} failed: {}", url, why);
   // An outage passes. Any other failure of a rule is likely a mistake in it.
   const bool mistaken = rule != nullptr && fetched.ok() && fetched.status < 500 && fetched.status != 429;
@@ -115,8 +120,9 @@ void Prober::note_failure(const Rule* rule, const std::string& url, const http::
 
 Task<bool> Prober::probe(storage::DueSource source, ProbeOptions options) {
   const SourceId id = source.identity.id;
-  std::string renewal = source.identity.credentials ? std::to_string(static_cast<std::int64_t>(source.identity.credentials->id))
-                                                    : std::string(origin_of(source.identity.request.url));
+  std::string renewal = source.identity.credentials
+                            ? std::to_string(static_cast<std::int64_t>(source.identity.credentials->id))
+                            : std::string(origin_of(source.identity.request.url));
   const Instant sent_at = Clock::now();
   std::optional<Probe> probe = co_await ask(std::move(source), options.timeout);
   const bool answered = probe && probe->result > Probe::Result::lapsed;
@@ -175,12 +181,14 @@ Task<> Prober::record(const Batcher<SourceId, Pending>::Jobs& jobs) {
   if (recorded.urgent) node_.wakeups.announce(Topic::probe);
   if (!at_once.empty()) co_await trigger_at_once(std::move(at_once));
   for (const SourceId source : recorded.to_renew)
-    co_await renew(source, std::ranges::find(jobs, source, [](const auto& job) { return job.key; })->payload.renewal);
+    co_await renew(source,
+                   std::ranges::find(jobs, source, [](const auto& job) { return job.key; })->payload.renewal);
 }
 
 Task<> Prober::renew(SourceId source, std::string renewal) {
   std::erase_if(renewing_until_, [](const auto& pair) { return pair.second <= Clock::now(); });
-  if (node_.settings->probe.dry_run || !renewing_until_.emplace(renewal, Clock::now() + kRenewalGap).second) co_return;
+  if (node_.settings->probe.dry_run || !renewing_until_.emplace(renewal, Clock::now() + kRenewalGap).second)
+    co_return;
   try {
     co_await node_.database.run([&](storage::Connection& db) { storage::render_a_page_of(db, source); });
     node_.wakeups.announce(Topic::render);

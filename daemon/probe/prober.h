@@ -59,7 +59,8 @@ class Prober : public Role {
   };
 
   Task<http::Fetched> send(const SourceIdentity& source, http::Fetch fetch);
-  void note_failure(const Rule* rule, const std::string& url, const http::Fetched& fetched, const std::string& why);
+  void note_failure(const Rule* rule, const std::string& url, const http::Fetched& fetched,
+                    const std::string& why);
   Task<> record(const Batcher<SourceId, Pending>::Jobs& jobs);
   Task<> renew(SourceId source, std::string renewal);
   Task<> trigger_at_once(std::vector<TargetId> targets);

@@ -12,7 +12,8 @@ namespace prerenderd {
 // Keeps this node's renderer busy with leased targets.
 class RenderRole : public Role {
  public:
-  RenderRole(Node& node, Prober& prober, Claims& claims, Completer& completer, std::unique_ptr<Renderer> renderer);
+  RenderRole(Node& node, Prober& prober, Claims& claims, Completer& completer,
+             std::unique_ptr<Renderer> renderer);
 
   Task<> run() override;
   Task<> abort() override;

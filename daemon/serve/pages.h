@@ -27,7 +27,7 @@ struct Page {
 struct Found {
   Page page;
   std::optional<storage::RenderState> render;  // nothing if there is no such target
-  std::vector<SourceId> to_check;               // what a check would probe now
+  std::vector<SourceId> to_check;              // what a check would probe now
   bool overtaken = false;                      // it changed while it was being read
 };
 

@@ -19,7 +19,8 @@ int own_renderers(const config::Settings& settings) {
 }
 
 bool renders_stand_still(const Node& node) {
-  return node.membership.paused() || Clock::now() < std::max(node.no_browser_until, node.membership.claims_resume_at());
+  return node.membership.paused() ||
+         Clock::now() < std::max(node.no_browser_until, node.membership.claims_resume_at());
 }
 
 }  // namespace

@@ -52,7 +52,9 @@ void Findings::add(Location written, std::string_view base, int line) {
   }
   if (text.empty()) return;
   if (holds_control(text)) {
-    return problem(line, "a URL holds a line break, a tab, a control character, markup or an unknown entity, or is not UTF-8");
+    return problem(
+        line,
+        "a URL holds a line break, a tab, a control character, markup or an unknown entity, or is not UTF-8");
   }
   if (holds_second_url(text)) return problem(line, "a URL has other text before it");
 

@@ -28,8 +28,9 @@ struct Event {
 };
 
 constexpr std::string_view name_of(Event::Type type) {
-  constexpr std::array<std::string_view, 7> kNames{"page.touched", "page.added",     "page.changed",  "page.gone",
-                                                   "any.touched",  "incident.began", "incident.ended"};
+  constexpr std::array<std::string_view, 7> kNames{"page.touched",  "page.added",  "page.changed",
+                                                   "page.gone",     "any.touched", "incident.began",
+                                                   "incident.ended"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 

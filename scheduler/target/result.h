@@ -29,6 +29,7 @@ struct ResultRules {
 };
 
 // Heavy: compresses the captures.
-Result make_result(const Lease& lease, const Render& render, Inputs inputs, const ResultRules& rules, WallTime now);
+Result make_result(const Lease& lease, const Render& render, Inputs inputs, const ResultRules& rules,
+                   WallTime now);
 
 }  // namespace prerenderd

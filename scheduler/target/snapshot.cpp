@@ -1,5 +1,7 @@
 #include "scheduler/target/snapshot.h"
 
+#include <fmt/format.h>
+
 #include <set>
 
 #include "scheduler/base/ascii.h"

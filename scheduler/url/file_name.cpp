@@ -1,5 +1,7 @@
 #include "scheduler/url/file_name.h"
 
+#include <fmt/format.h>
+
 #include "scheduler/base/ascii.h"
 #include "scheduler/base/ids.h"
 #include "scheduler/base/text.h"

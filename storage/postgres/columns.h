@@ -17,8 +17,9 @@ struct Codec {
 
   // Times are cut to the milliseconds that they have in memory, so that they compare alike on both sides.
   static std::string select(std::string_view name) {
-    return std::is_same_v<T, WallTime> ? fmt::format("floor(date_part('epoch', {}) * 1000 + 0.0005)::bigint", name)
-                                       : std::string(name);
+    return std::is_same_v<T, WallTime>
+               ? fmt::format("floor(date_part('epoch', {}) * 1000 + 0.0005)::bigint", name)
+               : std::string(name);
   }
 
   static T read(const Row& row, int column) {
@@ -56,7 +57,8 @@ class Columns {
 
     template <class T>
     Column(std::string_view column, T Struct::* member)
-        : Column(column, std::mem_fn(member), [member](Struct& whole, T value) { whole.*member = std::move(value); }) {}
+        : Column(column, std::mem_fn(member),
+                 [member](Struct& whole, T value) { whole.*member = std::move(value); }) {}
 
     template <class Get, class Set, class T = std::decay_t<std::invoke_result_t<Get, const Struct&>>>
     Column(std::string_view column, Get from, Set to)
@@ -70,8 +72,12 @@ class Columns {
   Columns(std::initializer_list<Column> columns) : columns_(columns) {}
 
   int size() const { return static_cast<int>(columns_.size()); }
-  std::string select() const { return list([](const Column& column) { return column.select; }); }
-  std::string names() const { return list([](const Column& column) { return column.name; }); }
+  std::string select() const {
+    return list([](const Column& column) { return column.select; });
+  }
+  std::string names() const {
+    return list([](const Column& column) { return column.name; });
+  }
 
   // Such as "a = n.a, b = n.b".
   std::string assign_from(std::string_view alias) const {
@@ -86,7 +92,8 @@ class Columns {
   template <class Range, class Pick = std::identity>
   std::string bind(std::vector<Param>& params, const Range& items, Pick pick = {}) const {
     return list([&](const Column& column) {
-      params.push_back(Param::array(items, [&](const auto& item) { return column.get(std::invoke(pick, item)); }));
+      params.push_back(
+          Param::array(items, [&](const auto& item) { return column.get(std::invoke(pick, item)); }));
       return fmt::format("${}::{}[]", params.size(), column.type);
     });
   }
@@ -103,7 +110,8 @@ class Columns {
 };
 
 inline WallTime database_now(Connection& connection) {
-  return Codec<WallTime>::read(connection.query("SELECT " + Codec<WallTime>::select("clock_timestamp()"))[0], 0);
+  return Codec<WallTime>::read(connection.query("SELECT " + Codec<WallTime>::select("clock_timestamp()"))[0],
+                               0);
 }
 
 }  // namespace prerenderd::storage

@@ -1,6 +1,6 @@
-#include <fmt/format.h>
-
 #include "scheduler/sitemap/links.h"
+
+#include <fmt/format.h>
 
 #include "scheduler/target/snapshot.h"
 #include "support/catch.h"
