@@ -4,9 +4,9 @@
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 
-#include <vector>
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace prerenderd {
 namespace {
