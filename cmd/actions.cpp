@@ -55,8 +55,9 @@ int remove_command(const OperatorOptions& options, const std::string& url, bool 
   if (url.empty()) throw Exit(kExitUsage, "give a URL, or --undo ID");
   const json answer = AdminClient(options).call("POST", "/v1/removals", {{prefix ? "prefix" : "url", url}});
   return report(options, answer,
-                fmt::format("{}{} answers 410 now. To take that back: prerenderd remove --undo {}",
-                            prefix ? "Every page under " : "", plain(answer["prefix"]), answer["id"].dump()));
+                fmt::format("{}{} answers 410 now{}. To take that back: prerenderd remove --undo {}",
+                            prefix ? "Every page under " : "", plain(answer["prefix"]),
+                            prefix ? ", unless a route excludes it" : "", answer["id"].dump()));
 }
 
 int undo_removal_command(const OperatorOptions& options, std::int64_t id) {

@@ -55,6 +55,7 @@ class Loader {
     read_environment(inputs.environment);
     if (!inputs.site_url.empty()) read_site_url(inputs.site_url);
     for (const auto& assignment : inputs.overrides) read_override(assignment);
+    read_aws_environment(inputs.environment);
     make_sites(inputs.environment);
     if (readable_) check_together(inputs.needs_site);
 
@@ -187,6 +188,22 @@ class Loader {
     }
   }
 
+  // These are set for other programs too, so they only fill gaps, and a wrong one matters only to a store.
+  void read_aws_environment(const std::map<std::string, std::string>& environment) {
+    const auto fill = [&](const std::string& key, const std::string& name) {
+      const auto found = environment.find(name);
+      if (found != environment.end() && !found->second.empty() && !places_.contains(key))
+        set(key, {.text = found->second}, name);
+    };
+    // The three belong together. They are needed for PostgreSQL too, while bodies move back to it.
+    if (!places_.contains("snapshots.access_key_id")) fill("snapshots.session_token", "AWS_SESSION_TOKEN");
+    fill("snapshots.access_key_id", "AWS_ACCESS_KEY_ID");
+    fill("snapshots.secret_access_key", "AWS_SECRET_ACCESS_KEY");
+    if (settings_.snapshots.store.empty()) return;
+    for (const char* name : {"AWS_REGION", "AWS_DEFAULT_REGION"}) fill("snapshots.region", name);
+    for (const char* name : {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}) fill("snapshots.endpoint", name);
+  }
+
   void read_site_url(const std::string& site_url) {
     try {
       const std::string origin(origin_of(Value{.text = site_url}.as_url()));
@@ -224,6 +241,11 @@ class Loader {
     const std::string& signing = s.notify.webhook_secret.reveal();
     require(!signing.starts_with("whsec_") || Pattern("^whsec_[A-Za-z0-9+/]{2,}={0,2}$").matches(signing),
             "notify.webhook_secret", "starts with whsec_, so it must go on in base64");
+    require(s.snapshots.store.empty() ||
+                (!s.snapshots.access_key_id.empty() && !s.snapshots.secret_access_key.empty()),
+            "snapshots.store",
+            "needs snapshots.access_key_id and snapshots.secret_access_key, or AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY");
     require(s.poll.fast <= s.poll.idle, "poll.fast", "must not be longer than poll.idle");
   }
 

@@ -68,8 +68,7 @@ Settings default_settings() {
 }
 
 std::string Listen::url() const {
-  const bool six = address.find(':') != std::string::npos;
-  return "http://" + (six ? "[" + address + "]" : address) + ":" + std::to_string(port);
+  return "http://" + Endpoint{address}.text() + std::to_string(port);
 }
 
 std::string Endpoint::text() const {
@@ -93,6 +92,14 @@ std::vector<SiteId> Settings::site_ids() const {
   std::vector<SiteId> ids(sites.size());
   std::ranges::transform(sites, ids.begin(), &Settings::id);
   return ids;
+}
+
+std::optional<ObjectStore> Settings::object_store() const {
+  if (snapshots.store.empty()) return std::nullopt;
+  const std::string endpoint =
+      snapshots.endpoint.empty() ? "https://s3." + snapshots.region + ".amazonaws.com" : snapshots.endpoint;
+  return ObjectStore{snapshots.store, endpoint.substr(0, endpoint.find_last_not_of('/') + 1),
+                     snapshots.region};
 }
 
 bool Settings::has_role(Role role) const {

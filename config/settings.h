@@ -11,6 +11,7 @@
 #include "scheduler/base/time.h"
 #include "scheduler/render/device.h"
 #include "scheduler/source/rule.h"
+#include "scheduler/target/body.h"
 #include "scheduler/url/site.h"
 
 namespace prerenderd::config {
@@ -76,6 +77,16 @@ struct Settings {
     int connections = 0;
     int serve_connections = 0;
   } database;
+
+  struct {
+    std::string store;  // "BUCKET/PREFIX"; empty for PostgreSQL
+    std::string endpoint;
+    std::string region;
+    Secret access_key_id;
+    Secret secret_access_key;
+    Secret session_token;
+    Duration keep_unused{};
+  } snapshots;
 
   Site site;                             // site.origins and [[routes]]
   std::vector<std::string> api_origins;  // site.api_origins
@@ -202,6 +213,8 @@ struct Settings {
   // That site, or else the whole, which has no secret of any site's.
   const Settings& site_for(std::string_view url) const;
   std::vector<SiteId> site_ids() const;
+  // Where bodies belong; nothing for PostgreSQL.
+  std::optional<ObjectStore> object_store() const;
   bool has_role(Role role) const;
   // The routine interval of the page at a normalised URL: its route's, or else render.interval.
   Duration interval_for(std::string_view url) const;
@@ -216,8 +229,6 @@ struct Settings {
   // The Accept-Language header that renders send, for probes to send too: "de-CH,de;q=0.9".
   std::string accept_language() const;
 };
-
-using SiteSettings = Settings;
 
 // The cores that this process may use: those it may run on, or fewer if a cgroup above it has a CPU quota.
 // The arguments are where the kernel shows those.

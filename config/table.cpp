@@ -61,6 +61,19 @@ Kind indexnow_key(const Field<Secret>& field) {
   });
 }
 
+Kind store(const Field<std::string>& field) {
+  return kind<std::string>(field, "postgresql, or s3://BUCKET/PREFIX", [](const Value& value) {
+    if (Pattern("^postgres(ql)?$").matches(value.as_string())) return std::string();
+    const auto parts =
+        Pattern(R"(^s3://([a-z0-9][\w.-]{2,62}(?:/[\w-][\w.-]*)*)/?$)").captures(value.as_string());
+    if (!parts) {
+      throw Unfit(R"(must be "postgresql" or look like "s3://bucket/prefix", with only letters, digits, )"
+                  "dots, dashes and underscores in each part");
+    }
+    return parts->at(1);
+  });
+}
+
 // clang-format off
 std::vector<Entry> entries() {
   using enum OnReload;
@@ -76,6 +89,14 @@ std::vector<Entry> entries() {
     {"database.programs", "", text(AT(database.programs), "path"), restart, "The folder with `initdb` and `postgres` for the private cluster. Found by itself by default."},
     {"database.connections", "4", integer(AT(database.connections), 2, 64), restart, "Connections for background work. A node opens two more, for heartbeats and notifications."},
     {"database.serve_connections", "4", integer(AT(database.serve_connections), 1, 64), restart, "Connections kept for crawler requests."},
+
+    {"snapshots.store", "postgresql", store(AT(snapshots.store)), applied, "Where the bodies of snapshots are kept. After a change they are moved in the background."},
+    {"snapshots.endpoint", "", kind<std::string>(AT(snapshots.endpoint), "origin", &Value::as_origin), applied, "The S3-compatible server. By default `$AWS_ENDPOINT_URL_S3`, `$AWS_ENDPOINT_URL`, else Amazon's for the region."},
+    {"snapshots.region", "us-east-1", spelled(AT(snapshots.region), "region name", "^[A-Za-z0-9_-]+$"), applied, "Also read from `$AWS_REGION` and `$AWS_DEFAULT_REGION`."},
+    {"snapshots.access_key_id", "", secret(AT(snapshots.access_key_id)), applied, "By default `$AWS_ACCESS_KEY_ID`."},
+    {"snapshots.secret_access_key", "", secret(AT(snapshots.secret_access_key)), applied, "By default `$AWS_SECRET_ACCESS_KEY`."},
+    {"snapshots.session_token", "", secret(AT(snapshots.session_token)), applied, "For temporary keys. By default `$AWS_SESSION_TOKEN`."},
+    {"snapshots.keep_unused", "7d", duration(AT(snapshots.keep_unused), "1h", "3650d"), applied, "An object is deleted when no snapshot has had it for this long."},
 
     {"site.origins", "", list<std::string>(AT(site.origins), "origins", &Value::as_origin), applied, "Origins whose pages are rendered and served. Required, unless a site URL or `[[sites]]` is given."},
     {"site.api_origins", "", list<std::string>(AT(api_origins), "origins", &Value::as_origin), applied, "Further origins that may be probed."},
@@ -156,7 +177,7 @@ std::vector<Entry> entries() {
     {"admission.human.lookups", "4", integer(AT(admission.slots[1].lookups), 1, 1024), restart, "Other page requests at the database."},
     {"admission.human.misses", "16", integer(AT(admission.slots[1].misses), 1, 100'000), restart, "Other page requests waiting for a render or the origin."},
     {"admission.operator.lookups", "4", integer(AT(admission.slots[2].lookups), 1, 1024), restart, "Admin calls at the database."},
-    {"admission.operator.misses", "64", integer(AT(admission.slots[2].misses), 1, 100'000), restart, "Refreshes waiting for their batch."},
+    {"admission.operator.misses", "64", integer(AT(admission.slots[2].misses), 1, 100'000), restart, "Refreshes waiting for their batch, and callers waiting for a report."},
     {"admission.worker.lookups", "16", integer(AT(admission.slots[3].lookups), 1, 1024), restart, "Lease calls at the database."},
     {"admission.worker.misses", "256", integer(AT(admission.slots[3].misses), 1, 100'000), restart, "Lease calls waiting for work."},
     {"admission.max_waiters", "1024", integer(AT(admission.max_waiters), 0, 1'000'000), restart, "Requests of one class that may wait at one gate."},

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <spdlog/spdlog.h>
 
+#include "daemon/audit.h"
 #include "daemon/serve/snapshot.h"
 #include "storage/audits.h"
 #include "storage/crawls.h"
@@ -54,7 +55,7 @@ Task<> Janitor::count() {
   metrics.sources.Set(counts["sources"].get<double>());
 
   std::set<std::string> names;
-  for (const config::SiteSettings& site : node_.settings->sites) {
+  for (const config::Settings& site : node_.settings->sites) {
     names.insert(site.name);
     const nlohmann::json own = storage::census_of_site(counts, site.id);
     // A rate needs a series that began at zero.
@@ -75,7 +76,7 @@ Task<> Janitor::count() {
 Task<> Janitor::expire() {
   const auto settings = node_.settings;
   std::vector<SiteId> indexnow_sites;
-  for (const config::SiteSettings& site : settings->sites) {
+  for (const config::Settings& site : settings->sites) {
     if (!site.indexnow_key.empty()) indexnow_sites.push_back(site.id);
   }
   for (bool more = true; more && !node_.loop.stopping();) {
@@ -93,14 +94,15 @@ Task<> Janitor::expire() {
 }
 
 Task<bool> Janitor::audit() {
-  const auto settings = node_.settings;
+  if (!co_await node_.database.run(
+          [](storage::Connection& db) { return storage::take_audit_turn(db, kAuditSpell); }))
+    co_return false;
   const Instant deadline = Clock::now() + kAuditSpell;
   for (Instant began = Clock::now(); began < deadline; began = Clock::now()) {
-    if (!co_await node_.database.run(
-            [&](storage::Connection& db) { return storage::audit_some(db, settings->site); }))
-      co_return false;
-    // Resting as long as the work took leaves renders most of the machine.
-    if (!co_await node_.loop.sleep(Clock::now() - began)) co_return false;
+    if (!co_await audit_some(node_)) co_return false;
+    // It takes half of the time at most, and a tenth while the database has other work.
+    const int rest = node_.database.busy() ? 9 : 1;
+    if (!co_await node_.loop.sleep(rest * (Clock::now() - began))) co_return false;
   }
   co_return true;
 }

@@ -4,6 +4,7 @@
 
 #include "daemon/admin/admin.h"
 #include "daemon/announce/announcer.h"
+#include "daemon/bodies/keeper.h"
 #include "daemon/ingest/ingest.h"
 #include "daemon/janitor.h"
 #include "daemon/probe/canary.h"
@@ -43,7 +44,8 @@ struct Roles::Parts {
         completer(node, prober, claims),
         janitor(node),
         announcer(node),
-        admin({node, admission, refresher, claims, completer}),
+        reports(node),
+        admin({node, admission, refresher, claims, completer, reports}),
         all{&refresher, &prober, &completer, &janitor, &announcer, &admin} {}
 
   template <class Part>
@@ -61,6 +63,7 @@ struct Roles::Parts {
   Completer completer;
   Janitor janitor;
   Announcer announcer;
+  admin::Reports reports;
   admin::Admin admin;
   std::vector<Role*> all;
   std::vector<std::unique_ptr<Role>> optional;
@@ -73,7 +76,10 @@ Roles::Roles(Node& node) : node_(node), parts_(std::make_unique<Parts>(node)), r
   if (settings.has_role(config::Role::serve)) {
     parts.serve = &parts.add(make_serve(node, parts.admission, parts.refresher, parts.prober));
   }
-  if (settings.has_role(config::Role::ingest)) parts.add(make_ingest(node));
+  if (settings.has_role(config::Role::ingest)) {
+    parts.add(make_ingest(node));
+    parts.add(std::make_unique<Keeper>(node));
+  }
   if (settings.has_role(config::Role::probe)) {
     Drain& drain = parts.add(std::make_unique<Drain>(node, parts.prober));
     parts.add(std::make_unique<Sweep>(node, parts.prober, drain));

@@ -23,6 +23,12 @@ struct Fetch {
   bool public_only = false;
   // "host:port" to connect to in place of the URL's own, which Host and TLS keep.
   std::string connect_to;
+  // AWS Signature Version 4, if `scope` is set.
+  struct {
+    std::string scope;  // "REGION:SERVICE"
+    std::string key_id;
+    std::string secret;
+  } signature;
 };
 
 struct Fetched {

@@ -51,7 +51,13 @@ Transfer::Transfer(Fetch request) : request_(std::move(request)) {
     set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
     set(CURLOPT_POSTFIELDS, request_.body.data());
-    headers_.reset(curl_slist_append(nullptr, "Expect:"));
+    // Older versions of libcurl would sign the header that this line removes.
+    if (request_.signature.scope.empty()) headers_.reset(curl_slist_append(nullptr, "Expect:"));
+  }
+  if (const auto& [scope, key_id, secret] = request_.signature; !scope.empty()) {
+    set(CURLOPT_AWS_SIGV4, ("aws:amz:" + scope).c_str());
+    set(CURLOPT_USERNAME, key_id.c_str());
+    set(CURLOPT_PASSWORD, secret.c_str());
   }
   for (const auto& [name, value] : request_.headers) add_header(name, value);
   if (request_.decompress && header(request_.headers, "accept-encoding").empty()) {

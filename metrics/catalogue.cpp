@@ -108,6 +108,11 @@ Catalogue::Catalogue()
       targets_retired(counter("targets_retired_total", "Unlisted targets that were deleted.")),
       paused(gauge("paused", "1 while rendering is paused for the cluster.")),
 
+      store_requests(
+          counters("store_requests_total", "Requests to the object store. `lost` found no object.",
+                   {{"method", {"GET", "PUT", "DELETE"}}, {"outcome", {"done", "lost", "failed"}}})),
+      bodies_moved(counter("bodies_moved_total", "Bodies that were moved to where `snapshots.store` says.")),
+
       batch_flush_size(
           histograms("batch_flush_size", "Jobs in a flush.", {kBatch}, {1, 10, 100, 1000, 10000})),
       batch_flush_seconds(histograms("batch_flush_seconds", "Time a flush took.", {kBatch}, kShort)),

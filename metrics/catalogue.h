@@ -77,6 +77,9 @@ struct Catalogue : Registry {
   Counter& targets_retired;
   Gauge& paused;
 
+  Family<Counter> store_requests;
+  Counter& bodies_moved;
+
   Family<Histogram> batch_flush_size;
   Family<Histogram> batch_flush_seconds;
   Family<Counter> batch_refused;

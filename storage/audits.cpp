@@ -3,8 +3,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "scheduler/base/gzip.h"
-#include "scheduler/render/capture.h"
+#include "storage/bodies.h"
 #include "storage/removals.h"
 
 namespace prerenderd::storage {
@@ -21,7 +20,7 @@ struct AuditRow {
   Audit audit;
 };
 
-void save_audits(Connection& connection, const std::vector<AuditRow>& rows) {
+void write_audits(Connection& connection, const std::vector<AuditRow>& rows) {
   const Param titles = Param::array(rows, &AuditRow::title_key);
   connection.query(
       R"(
@@ -63,38 +62,61 @@ json described(const FindingKind& kind) {
 
 }  // namespace
 
-bool audit_some(Connection& connection, const Site& site) {
-  if (!connection.query("SELECT EXISTS (SELECT FROM unaudited)")[0].boolean(0)) return false;
+std::vector<Unaudited> read_unaudited(Connection& connection) {
+  std::vector<Unaudited> pages;
+  for (const Row& row : connection.query(R"(
+         SELECT q.id, q.target_id, t.url, t.site, shell_title, etag, status, headers, body, object_address(store, digest)
+         FROM (SELECT * FROM unaudited ORDER BY id LIMIT $1) q LEFT JOIN targets t ON t.id = q.target_id
+         LEFT JOIN LATERAL (SELECT * FROM snapshots WHERE target_id = t.id ORDER BY device LIMIT 1) s ON true
+         ORDER BY q.id)",
+                                         {kAuditedPerStep})) {
+    pages.push_back({row.integer(0), row.as<TargetId>(1), row.text(2), row.as<SiteId>(3), row.boolean(4),
+                     row.null(5) ? std::nullopt : std::optional(row.integer(5)), row.as<int>(6), row.text(7),
+                     body_in(row, 8, 9)});
+  }
+  return pages;
+}
+
+void save_audits(Connection& connection, std::span<const Unaudited> pages) {
   connection.transaction([&] {
     // One node at a time, so that the facts of an old body never replace those of a new one.
     connection.query("SELECT pg_advisory_xact_lock('unaudited'::regclass::oid::bigint)");
-    const Rows pages = connection.query(R"(
-      WITH taken AS (DELETE FROM unaudited WHERE id = ANY(ARRAY(SELECT id FROM unaudited ORDER BY id LIMIT $1)) RETURNING *)
-      SELECT t.id, t.url, t.site, removal_of(t.url) IS NOT NULL, shell_title, status, headers, body
-      FROM (SELECT DISTINCT ON (target_id) * FROM taken ORDER BY target_id, id DESC) q
-      JOIN targets t ON t.id = q.target_id
-      LEFT JOIN LATERAL (SELECT * FROM snapshots WHERE target_id = t.id ORDER BY device LIMIT 1) s ON true)",
-                                        {kAuditedPerStep});
+    const Rows current = connection.query(
+        R"(
+      WITH taken AS (DELETE FROM unaudited WHERE id = ANY($1::bigint[]) RETURNING id, target_id)
+      SELECT DISTINCT ON (t.id) place - 1, removal_of(t.url) IS NOT NULL
+      FROM taken JOIN unnest($1::bigint[], $2::bigint[]) WITH ORDINALITY AS n(id, etag, place) USING (id)
+      JOIN targets t ON t.id = target_id
+      WHERE n.etag IS NOT DISTINCT FROM (SELECT etag FROM snapshots WHERE target_id = t.id ORDER BY device LIMIT 1)
+      ORDER BY t.id, place DESC)",
+        {Param::array(pages, &Unaudited::entry), Param::array(pages, &Unaudited::etag)});
     std::vector<AuditRow> rows;
     std::vector<TargetId> removed;
     std::vector<TargetId> bare;
-    for (const Row& page : pages) {
-      const auto id = page.as<TargetId>(0);
-      if (page.boolean(3) || page.null(5)) {
-        (page.boolean(3) ? removed : bare).push_back(id);
+    for (const Row& row : current) {
+      const Unaudited& page = pages[row.as<std::size_t>(0)];
+      if (row.boolean(1) || !page.audit) {
+        (row.boolean(1) ? removed : bare).push_back(page.target);
         continue;
       }
-      const std::string html = gunzip(page.bytes(7), kMaxSnapshotBytes).value_or("");
-      AuditRow row{id, {}, audit(site, {page.view(1), page.as<int>(5), page.view(6), html, page.boolean(4)})};
-      if (row.audit.indexable) row.title_key = stable_hash(row.audit.title) ^ page.integer(2);
-      rows.push_back(std::move(row));
+      AuditRow& added = rows.emplace_back(AuditRow{page.target, {}, *page.audit});
+      if (page.audit->indexable)
+        added.title_key = stable_hash(page.audit->title) ^ static_cast<std::int64_t>(page.site);
     }
     if (!removed.empty()) shelve(connection, removed);
     if (!bare.empty())
       connection.query("DELETE FROM audits WHERE target_id = ANY($1::bigint[])", {Param::array(bare)});
-    if (!rows.empty()) save_audits(connection, rows);
+    if (!rows.empty()) write_audits(connection, rows);
   });
-  return true;
+}
+
+bool take_audit_turn(Connection& connection, Duration spell) {
+  return connection
+             .query(R"(
+    UPDATE cluster SET auditing_until = now() + $1::interval
+    WHERE auditing_until < now() AND (SELECT min(id) FROM unaudited) IS NOT NULL)",
+                    {spell})
+             .affected() > 0;
 }
 
 std::string has_finding(Flaw flaw) {

@@ -3,13 +3,31 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "scheduler/target/audit.h"
+#include "scheduler/target/body.h"
 #include "storage/postgres/connection.h"
 
 // Writing a snapshot queues its page for the audit, which reads the stored body and renders nothing.
 namespace prerenderd::storage {
 
-// Audits a few queued pages. False if none was queued.
-bool audit_some(Connection& connection, const Site& site);
+struct Unaudited {
+  std::int64_t entry = 0;  // in the queue
+  TargetId target{};
+  std::string url;
+  SiteId site{};
+  bool shell_title = false;
+  std::optional<std::int64_t> etag;  // nothing if it has no snapshot
+  int status = 0;
+  std::string headers;
+  Body body;
+  std::optional<Audit> audit;  // for the caller to fill in, if there is a body to read
+};
+
+// The first few of the queue, which stay in it.
+std::vector<Unaudited> read_unaudited(Connection& connection);
+// Takes them out of the queue, and stores the audits of those whose snapshot is still the same.
+void save_audits(Connection& connection, std::span<const Unaudited> pages);
+// True if pages are queued and no other node is at them. The caller then has `spell` to itself.
+bool take_audit_turn(Connection& connection, Duration spell);
 
 // A condition on `t`, a row of targets.
 std::string has_finding(Flaw flaw);

@@ -8,7 +8,8 @@ std::size_t trigger(Connection& connection, std::span<const TargetId> targets, b
   const Rows rows = connection.query(R"(
     WITH triggered AS (
       UPDATE targets
-      SET backlog_rank = NULL, backlog_at = NULL, priority = greatest(priority, 1 + demand_now(demand, asked_at)),
+      SET backlog_rank = NULL, backlog_at = NULL,
+          priority = greatest(priority, 1 + demand_now(demand, asked_at), 1 + backlog_rank),
           due_at = CASE WHEN lease_expires_at > now() THEN due_at ELSE least(due_at, now()) END,
           requeue = requeue OR coalesce(lease_expires_at > now() AND (generation > lease_generation OR backlog_at > leased_at), false)
       WHERE id IN (SELECT id FROM targets WHERE id = ANY($1::bigint[]) AND backlog_rank IS NOT NULL
@@ -25,17 +26,22 @@ std::size_t trigger(Connection& connection, std::span<const TargetId> targets, b
 DrainWork find_drain_work(Connection& connection) {
   const Rows rows = connection.query(R"(
     SELECT (SELECT min(id) FROM sources WHERE fan_out_from IS NOT NULL) IS NOT NULL,
-           EXISTS (SELECT FROM invalidations WHERE NOT fed), (SELECT max(backlog_rank) FROM targets) IS NOT NULL,
+           EXISTS (SELECT FROM invalidations WHERE NOT fed), (SELECT min(site) FROM targets WHERE backlog_rank IS NOT NULL) IS NOT NULL,
            EXISTS (SELECT FROM distrusted_routes WHERE apply_from IS NOT NULL),
            EXISTS (SELECT FROM suspicions WHERE released))");
   return {rows[0].boolean(0), rows[0].boolean(1), rows[0].boolean(2), rows[0].boolean(3), rows[0].boolean(4)};
 }
 
-std::vector<Detection> read_backlog(Connection& connection, std::size_t limit) {
+std::vector<Detection> read_backlog(Connection& connection, std::span<const SiteId> sites, std::size_t each) {
   std::vector<Detection> backlog;
-  for (const Row& row : connection.query("SELECT id, backlog_rank FROM targets WHERE backlog_rank IS NOT "
-                                         "NULL ORDER BY backlog_rank DESC LIMIT $1",
-                                         {limit})) {
+  for (const Row& row : connection.query(R"(
+         SELECT id, CASE WHEN cardinality($1::bigint[]) = 1 THEN backlog_rank
+                         ELSE 1.0 / row_number() OVER (PARTITION BY k.site ORDER BY backlog_rank DESC) END
+         FROM unnest($1::bigint[]) AS k(site), LATERAL (
+           SELECT id, backlog_rank FROM targets WHERE site = k.site AND backlog_rank IS NOT NULL
+           ORDER BY backlog_rank DESC LIMIT $2) head
+         ORDER BY 2 DESC)",
+                                         {Param::array(sites), each})) {
     backlog.push_back({.target = row.as<TargetId>(0), .demand = static_cast<float>(row.real(1))});
   }
   return backlog;

@@ -21,8 +21,9 @@ struct DrainWork {
 // One cheap look, which is all that an idle drain does.
 DrainWork find_drain_work(Connection& connection);
 
-// Most requested first.
-std::vector<Detection> read_backlog(Connection& connection, std::size_t limit);
+// The heads of the sites' backlogs, most requested first. Among several sites, each target has one over its
+// place in its own site as its demand, so that the trigger queue takes from all in turn.
+std::vector<Detection> read_backlog(Connection& connection, std::span<const SiteId> sites, std::size_t each);
 
 // Budgeted triggers since the present pass began.
 int triggered_in_pass(Connection& connection);

@@ -11,6 +11,9 @@ namespace {
 // Keeps a transaction to some tens of milliseconds, however many pages share a source.
 constexpr std::size_t kTargetsPerStep = 2000;
 
+// Within this many, the most requested pages are triggered first.
+constexpr int kShortBacklog = 20'000;
+
 constexpr TargetId kFirstTarget{INT64_MIN};
 
 struct Behind {
@@ -34,7 +37,7 @@ std::vector<Detection> mark_outdated(Connection& connection, const std::vector<B
     SET generation = generation + 1,
         withheld_generation = CASE WHEN k.withholds THEN generation + 1 ELSE withheld_generation END,
         detected_at = coalesce(detected_at, now()), backlog_at = coalesce(backlog_at, now()),
-        backlog_rank = demand_now(demand, asked_at)
+        backlog_rank = greatest(backlog_rank, demand_now(demand, asked_at))
     FROM (SELECT target_id, min(source_id) AS source_id, bool_or(withholds) AS withholds FROM behind GROUP BY 1) k
     WHERE t.id = k.target_id
     RETURNING t.id, k.source_id, t.backlog_rank)",
@@ -57,10 +60,10 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
     SELECT s.id, b.target_id, coalesce(b.version < s.version, NOT s.missed), s.version, s.withholds
     FROM sources s LEFT JOIN LATERAL (
       SELECT target_id, version FROM baselines
-      WHERE source_id = s.id AND target_id >= coalesce($3, s.fan_out_from)
+      WHERE source_id = s.id AND target_id >= CASE WHEN $3 AND NOT s.fan_out_paced THEN $4 ELSE s.fan_out_from END
       ORDER BY target_id LIMIT $2) b ON true
     WHERE s.id = ANY($1::bigint[]) LIMIT $2)",
-      {Param::array(sources), limit, from_start ? std::optional(kFirstTarget) : std::nullopt});
+      {Param::array(sources), limit, from_start, kFirstTarget});
 
   std::map<SourceId, std::optional<TargetId>> resume_from;
   if (from_start) {
@@ -69,6 +72,7 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
   std::vector<TargetId> targets;
   std::vector<TargetId> outdated;
   std::vector<Behind> behind;
+  std::set<SourceId> outdating;
   for (const Row& row : reached) {
     resume_from[row.as<SourceId>(0)].reset();
     if (row.null(1)) continue;
@@ -76,6 +80,7 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
     if (!row.boolean(2)) continue;
     behind.push_back({row.as<SourceId>(0), targets.back(), row.as<int>(3), row.boolean(4)});
     outdated.push_back(targets.back());
+    outdating.insert(row.as<SourceId>(0));
   }
   FanOut result{.unfinished = reached.size() == limit};
   if (result.unfinished && !reached[limit - 1].null(1))
@@ -87,11 +92,19 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
   result.touched = reverify(connection, targets, verified_interval);
   for (const Detection& detection : result.detections) result.touched.push_back(detection.target);
   touch_pages(connection, result.touched);
-  connection.query(R"(
-    UPDATE sources s SET fan_out_from = k.target FROM unnest($1::bigint[], $2::bigint[]) AS k(id, target)
-    WHERE s.id = k.id AND s.id = ANY($1::bigint[]) AND fan_out_from IS DISTINCT FROM k.target)",
-                   {Param::array(resume_from, [](auto& pair) { return pair.first; }),
-                    Param::array(resume_from, [](auto& pair) { return pair.second; })});
+  for (const Row& row : connection.query(
+           R"(
+         UPDATE sources s
+         SET fan_out_from = coalesce(k.target, CASE WHEN fan_out_again OR ($4 AND fan_out_paced) THEN $5::bigint END),
+             fan_out_again = k.target IS NOT NULL AND (fan_out_again OR ($4 AND fan_out_paced)),
+             fan_out_paced = k.target IS NOT NULL AND (fan_out_paced OR s.id = ANY($3::bigint[]))
+         FROM unnest($1::bigint[], $2::bigint[]) AS k(id, target)
+         WHERE s.id = k.id AND s.id = ANY($1::bigint[]) AND coalesce(k.target, fan_out_from) IS NOT NULL
+         RETURNING fan_out_from IS NOT NULL)",
+           {Param::array(resume_from, [](auto& pair) { return pair.first; }),
+            Param::array(resume_from, [](auto& pair) { return pair.second; }), Param::array(outdating),
+            from_start, kFirstTarget}))
+    result.unfinished = result.unfinished || row.boolean(0);
   return result;
 }
 
@@ -123,9 +136,12 @@ FanOut continue_fan_outs(Connection& connection, Duration verified_interval) {
   connection.transaction([&] {
     const auto sources = connection
                              .query(
-                                 "SELECT id FROM sources WHERE fan_out_from IS NOT NULL ORDER BY id LIMIT $1 "
-                                 "FOR NO KEY UPDATE SKIP LOCKED",
-                                 {kSources})
+                                 R"(
+      SELECT id FROM sources s
+      WHERE fan_out_from IS NOT NULL AND (NOT fan_out_paced OR NOT EXISTS (
+        SELECT FROM targets WHERE site = s.site AND backlog_rank IS NOT NULL ORDER BY backlog_rank DESC OFFSET $2))
+      ORDER BY id LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED)",
+                                 {kSources, kShortBacklog})
                              .ids<SourceId>();
     result = step(connection, sources, false, verified_interval);
     result.unfinished = result.unfinished || sources.size() == kSources;

@@ -16,9 +16,13 @@ std::optional<std::int64_t> invalidate(Connection& connection, const std::string
 // False if there is no such invalidation.
 bool undo_invalidation(Connection& connection, std::int64_t id);
 
-// Hands some more of an invalidation's targets to the trigger backlog, if that is short, so that an
-// invalidation of millions never writes them all at once. True if calling again now would do more.
-bool feed_invalidations(Connection& connection);
+// So many pages of each invalidation go ahead of the backlog.
+inline constexpr int kPagesAhead = 1000;
+
+enum class Fed { nothing, some, pages_ahead };
+// Hands some more of an invalidation's targets to the trigger backlog. Past the first ones it waits until
+// that is short, so that an invalidation of millions never writes them all at once.
+Fed feed_invalidations(Connection& connection);
 
 // Deletes those that no longer outdate any target.
 void forget_invalidations(Connection& connection);

@@ -13,8 +13,10 @@ namespace {
 using nlohmann::json;
 
 const std::string kHeld = "t.id IN (SELECT target_id FROM suspicions)";
-// The test of the array spares most rows the subquery.
+// The first half of each pair spares most rows the subquery in its second.
 const std::string kOutdated = "(generation > rendered_generation OR " + kHeld + R"(
+  OR (EXISTS (SELECT FROM sources WHERE fan_out_paced AND fan_out_from IS NOT NULL)
+      AND EXISTS (SELECT FROM baselines b JOIN sources s ON s.id = source_id WHERE target_id = t.id AND b.version < s.version OFFSET 0))
   OR (t.url ^@ ANY(ARRAY(SELECT prefix FROM invalidations)) AND NOT not_html
       AND EXISTS (SELECT FROM invalidations i WHERE starts_with(t.url, prefix) AND i.created_at > rendered_from))))";
 

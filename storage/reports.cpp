@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "scheduler/render/device.h"
 #include "scheduler/source/source.h"
 #include "scheduler/url/url.h"
 
@@ -14,11 +15,12 @@ nlohmann::json json_of(const Rows& rows) {
 
 }  // namespace
 
-nlohmann::json take_census(Connection& connection, Duration max_age) {
+nlohmann::json take_census(Connection& connection, Duration max_age, Duration patience) {
   auto stored = json_of(connection.query(R"(
     SELECT counts FROM (SELECT * FROM census ORDER BY minute DESC LIMIT 1) latest
-    WHERE taken_at > now() - greatest($1::interval, CASE WHEN cost > interval '20 ms' THEN 50 * cost END))",
-                                         {max_age}));
+    WHERE taken_at > now() - greatest($1::interval, CASE WHEN cost > interval '20 ms' THEN 50 * cost END)
+       OR cost > $2::interval)",
+                                         {max_age, patience}));
   if (!stored.is_null()) return stored;
   return json_of(connection.query(R"(
     WITH invalidated AS MATERIALIZED (
@@ -28,10 +30,16 @@ nlohmann::json take_census(Connection& connection, Duration max_age) {
         FROM (SELECT DISTINCT length(prefix) AS n FROM invalidations) lengths, targets OFFSET 0) t
       JOIN (SELECT prefix, max(created_at) AS created_at FROM invalidations GROUP BY 1) i
         ON prefix = start AND created_at > rendered_from
+    ), behind AS MATERIALIZED (
+      -- A change has outdated these, and its fan-out has yet to reach them.
+      SELECT target_id AS id, min(changed_at) AS since FROM sources s JOIN baselines b ON source_id = s.id
+      WHERE fan_out_from IS NOT NULL AND b.version < s.version GROUP BY 1
     ), pages AS (
       SELECT t.*, rendered_at IS NOT NULL AND NOT not_html AS rendered, h.target_id IS NOT NULL AS held,
-             generation > rendered_generation OR i.id IS NOT NULL OR h.target_id IS NOT NULL AS outdated
-      FROM targets t LEFT JOIN invalidated i USING (id) LEFT JOIN suspicions h ON h.target_id = t.id
+             generation > rendered_generation OR i.id IS NOT NULL OR h.target_id IS NOT NULL OR b.id IS NOT NULL AS outdated,
+             backlog_rank IS NOT NULL OR b.id IS NOT NULL AS waits, least(backlog_at, b.since) AS waits_since
+      FROM targets t LEFT JOIN invalidated i USING (id) LEFT JOIN behind b USING (id)
+      LEFT JOIN suspicions h ON h.target_id = t.id
     ), groups AS MATERIALIZED (
       SELECT site, jsonb_build_object(
         'targets', jsonb_build_object(
@@ -40,9 +48,9 @@ nlohmann::json take_census(Connection& connection, Duration max_age) {
           'verified', count(*) FILTER (WHERE verified), 'outdated', count(*) FILTER (WHERE outdated),
           'failing', count(failed_at), 'held', count(*) FILTER (WHERE held), 'not_html', count(*) FILTER (WHERE not_html)),
         'backlog', jsonb_build_object(
-          'trigger', count(backlog_rank), 'render', count(*) FILTER (WHERE due_at <= now()),
+          'trigger', count(*) FILTER (WHERE waits), 'render', count(*) FILTER (WHERE due_at <= now()),
           'rendering', count(*) FILTER (WHERE lease_expires_at > now()),
-          'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(backlog_at))), 0),
+          'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(waits_since))), 0),
           'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_at))), 0))) AS counts
       FROM pages GROUP BY ROLLUP (site)
     ), probed AS (
@@ -145,15 +153,15 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
   nlohmann::json report = json_of(connection.query(R"(
     SELECT json_build_object(
       'url', url, 'listed', listed,
-      'outdated', generation > rendered_generation OR i.any_one OR h.target_id IS NOT NULL,
+      'outdated', generation > rendered_generation OR i.any_one OR h.target_id IS NOT NULL OR c.behind,
       'held', CASE WHEN h.target_id IS NOT NULL THEN json_build_object(
         'reason', worsening::json ->> 'reason', 'since', rfc3339(since), 'until', rfc3339(until)) END,
       'unverified_because', unverified_because(t),
       'site', (SELECT name FROM sites WHERE id = t.site), 'paused', (SELECT paused FROM cluster),
-      'withheld', withheld_generation > rendered_generation OR i.withhold,
+      'withheld', withheld_generation > rendered_generation OR i.withhold OR c.wrong,
       'expired', coalesce(rendered_at + make_interval(secs => interval_s) < now(), false),
       'invalidated', i.any_one, 'verified', verified, 'not_html', not_html, 'generation', generation,
-      'awaits_trigger', backlog_rank IS NOT NULL, 'rendering', coalesce(lease_expires_at > now(), false),
+      'awaits_trigger', backlog_rank IS NOT NULL OR c.behind, 'rendering', coalesce(lease_expires_at > now(), false),
       'next_render_at', rfc3339(due_at), 'rendered_at', rfc3339(rendered_at), 'detected_at', rfc3339(detected_at),
       'interval_seconds', nullif(greatest(CASE WHEN verified THEN interval_s END, routine_s), 0),
       'requests_per_week', round(demand_now(demand, t.asked_at)::numeric, 1),
@@ -176,6 +184,9 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
     FROM targets t LEFT JOIN suspicions h ON h.target_id = t.id, LATERAL (
       SELECT EXISTS (SELECT FROM snapshots JOIN distrusted_routes USING (route) WHERE target_id = t.id) AS distrusted
     ) d, LATERAL (
+      SELECT count(*) > 0 AS behind, coalesce(bool_or(withholds), false) AS wrong
+      FROM baselines b JOIN sources s ON s.id = source_id WHERE target_id = t.id AND b.version < s.version
+    ) c, LATERAL (
       SELECT count(*) > 0 AS any_one, coalesce(bool_or(withhold), false) AS withhold
       FROM invalidations WHERE starts_with(url, prefix) AND created_at > rendered_from) i
     WHERE id = $1 AND url = $2)",
@@ -183,13 +194,6 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
   if (report.is_null()) return report;
   for (auto& snapshot : report["snapshots"]) snapshot["device"] = name_of(snapshot["device"].get<Device>());
   return report;
-}
-
-std::optional<std::string> snapshot_body(Connection& connection, const UrlKey& key, Device device) {
-  const Rows rows = connection.query(
-      "SELECT body FROM snapshots JOIN targets ON id = target_id WHERE id = $1 AND url = $2 AND device = $3",
-      {key.id, key.url, device});
-  return rows.empty() ? std::nullopt : std::optional(rows[0].bytes(0));
 }
 
 }  // namespace prerenderd::storage

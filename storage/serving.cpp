@@ -3,6 +3,7 @@
 #include <array>
 #include <sstream>
 
+#include "storage/bodies.h"
 #include "storage/claims.h"
 #include "storage/removals.h"
 
@@ -57,7 +58,8 @@ std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key
                              .rendered_at = row.time(10)}};
   if (!row.null(11)) page.render.recent_render = row.duration(11);
   if (!row.null(12)) {
-    page.snapshot = {row.integer(12), row.as<int>(13), row.as<std::size_t>(14), row.text(15), row.bytes(16)};
+    page.snapshot = {row.integer(12), row.as<int>(13), row.as<std::size_t>(14), row.text(15),
+                     body_in(row, 16, 19)};
     page.snapshot->changed_at = WallTime(row.duration(17));
     page.sources = watched_sources(row.text(18));
   }

@@ -8,6 +8,7 @@
 #include "scheduler/render/device.h"
 #include "scheduler/serve/render_pace.h"
 #include "scheduler/source/value_order.h"
+#include "scheduler/target/body.h"
 #include "scheduler/url/site.h"
 #include "storage/postgres/connection.h"
 
@@ -29,7 +30,7 @@ struct StoredSnapshot {
   int status = 0;
   std::size_t html_bytes = 0;
   std::string headers;
-  std::string body;
+  Body body;
   WallTime changed_at{};  // moves only with the content; zero if unknown
 };
 

@@ -19,11 +19,13 @@ std::int64_t read_homes(Connection& connection) {
 std::optional<TargetId> rehome_targets(Connection& connection, const std::map<std::string, SiteId>& homes,
                                        TargetId from) {
   constexpr std::size_t kTargets = 5000;
-  // With one site in the table, every target is its own.
-  const Rows rows = connection.query(
-      "SELECT id, url, site FROM targets WHERE id >= $1 AND (SELECT count(*) FROM sites) > 1 ORDER BY id "
-      "LIMIT $2",
-      {from, kTargets});
+  // If there has only ever been one site, every target is its own. New ones may not be in the table yet.
+  const Rows rows =
+      connection.query(R"(
+    SELECT id, url, site FROM targets
+    WHERE id >= $1 AND (SELECT count(*) FROM (SELECT id FROM sites UNION SELECT unnest($3::bigint[])) known) > 1
+    ORDER BY id LIMIT $2)",
+                       {from, kTargets, Param::array(homes, [](const auto& home) { return home.second; })});
   std::vector<TargetId> moved;
   std::vector<SiteId> to;
   for (const Row& row : rows) {
@@ -102,21 +104,6 @@ std::vector<SiteWork> find_site_work(Connection& connection, std::span<const Sit
                     due ? std::nullopt : std::optional(row.duration(1)), row.boolean(3)});
   }
   return work;
-}
-
-std::vector<Detection> read_backlogs(Connection& connection, std::span<const SiteId> sites,
-                                     std::size_t each) {
-  std::vector<Detection> backlog;
-  for (const Row& row : connection.query(R"(
-         SELECT id, row_number() OVER (PARTITION BY k.site ORDER BY backlog_rank DESC) AS place
-         FROM unnest($1::bigint[]) AS k(site), LATERAL (
-           SELECT id, backlog_rank FROM targets WHERE site = k.site AND backlog_rank IS NOT NULL
-           ORDER BY backlog_rank DESC LIMIT $2) head
-         ORDER BY place)",
-                                         {Param::array(sites), each})) {
-    backlog.push_back({.target = row.as<TargetId>(0), .demand = static_cast<float>(1 / row.real(1))});
-  }
-  return backlog;
 }
 
 }  // namespace prerenderd::storage

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "scheduler/url/site.h"
-#include "storage/fan_out.h"
+#include "storage/postgres/connection.h"
 
 namespace prerenderd::storage {
 
@@ -37,9 +37,5 @@ struct SiteWork {
 };
 
 std::vector<SiteWork> find_site_work(Connection& connection, std::span<const SiteId> sites);
-
-// The heads of the sites' backlogs. Each has one over its place in its own site as its demand, so that
-// the trigger queue takes from all in turn.
-std::vector<Detection> read_backlogs(Connection& connection, std::span<const SiteId> sites, std::size_t each);
 
 }  // namespace prerenderd::storage

@@ -74,25 +74,27 @@ void write_bodies(Connection& connection, std::span<const SnapshotRow> rows) {
   std::vector<Param> params{Param::array(rows, &SnapshotRow::target),
                             Param::array(rows, [](auto& row) { return row.snapshot->html_bytes; }),
                             Param::array(rows, [](auto& row) { return row.snapshot->headers; }),
-                            Param::array(rows, [](auto& row) { return Bytea{row.snapshot->body}; }),
                             Param::array(rows, &SnapshotRow::content_moved),
                             Param::array(rows, &SnapshotRow::detected_at),
                             Param::array(rows, [](auto& row) { return row.snapshot->shell_title; })};
+  std::vector<const Body*> bodies;
+  for (const SnapshotRow& row : rows) bodies.push_back(&row.snapshot->body);
+  const std::string body_arrays = bind_bodies(params, bodies);
   const std::string arrays = kColumns.bind(params, rows, facts_in);
   // Last-Modified counts in whole seconds, so each change of the content moves it by at least one.
   connection.query_with(fmt::format(R"(
-    WITH queued AS (INSERT INTO unaudited (target_id, shell_title) SELECT * FROM unnest($1::bigint[], $7::boolean[]))
-    INSERT INTO snapshots AS s (target_id, html_bytes, headers, body, changed_at, change_seen_at, {0})
-    SELECT target_id, html_bytes, headers, body, CASE WHEN moved THEN now() END, detected_at, {0}
-    FROM unnest($1::bigint[], $2::int[], $3::text[], $4::bytea[], $5::boolean[], $6::timestamptz[], {1})
-      AS n(target_id, html_bytes, headers, body, moved, detected_at, {0})
+    WITH queued AS (INSERT INTO unaudited (target_id, shell_title) SELECT * FROM unnest($1::bigint[], $6::boolean[]))
+    INSERT INTO snapshots AS s (target_id, html_bytes, headers, body, store, digest, changed_at, change_seen_at, {0})
+    SELECT target_id, html_bytes, headers, body, store, digest, CASE WHEN moved THEN now() END, detected_at, {0}
+    FROM unnest($1::bigint[], $2::int[], $3::text[], $4::boolean[], $5::timestamptz[], {3}, {1})
+      AS n(target_id, html_bytes, headers, moved, detected_at, body, store, digest, {0})
     WHERE NOT EXISTS (SELECT FROM removals) OR removal_of((SELECT url FROM targets WHERE id = target_id)) IS NULL
     ON CONFLICT (target_id, device) DO UPDATE
-    SET html_bytes = excluded.html_bytes, headers = excluded.headers, body = excluded.body, stored_at = now(), {2},
-        change_seen_at = excluded.change_seen_at,
+    SET html_bytes = excluded.html_bytes, headers = excluded.headers, stored_at = now(), {2},
+        body = excluded.body, store = excluded.store, digest = excluded.digest, change_seen_at = excluded.change_seen_at,
         changed_at = CASE WHEN excluded.changed_at IS NULL THEN coalesce(s.changed_at, s.stored_at)
                           ELSE greatest(now(), date_trunc('second', coalesce(s.changed_at, s.stored_at)) + interval '1 s') END)",
-                                    kColumns.names(), arrays, kColumns.assign_from("excluded")),
+                                    kColumns.names(), arrays, kColumns.assign_from("excluded"), body_arrays),
                         params);
 }
 
@@ -120,6 +122,18 @@ std::vector<std::uint32_t> decode_words(std::string_view text) {
   return words;
 }
 
+std::string bind_bodies(std::vector<Param>& params, std::span<const Body* const> bodies) {
+  params.push_back(Param::array(
+      bodies, [](const Body* body) { return Bytea{body->object ? std::string_view() : body->gzip}; }));
+  params.push_back(Param::array(bodies, [](const Body* body) {
+    return body->object ? std::optional(body->object->store.id()) : std::nullopt;
+  }));
+  params.push_back(Param::array(
+      bodies, [](const Body* body) { return body->object ? Text("\\x" + body->object->digest) : Text(); }));
+  return fmt::format("${}::bytea[], ${}::bigint[], ${}::bytea[]", params.size() - 2, params.size() - 1,
+                     params.size());
+}
+
 void load_snapshots(Connection& connection, const Param& ids, Pages& pages) {
   // Version 0.1.0 kept fewer facts, so those of its snapshots are read from the body.
   static const std::string kLoad = fmt::format(R"(
@@ -136,6 +150,21 @@ void load_snapshots(Connection& connection, const Param& ids, Pages& pages) {
     read.gaps = std::move(facts.gaps);
     facts = std::move(read);
   }
+}
+
+void complete_facts(Connection& connection, const Param& ids) {
+  Pages pages;
+  for (const Row& row : connection.query("SELECT target_id FROM snapshots WHERE target_id = "
+                                         "ANY($1::bigint[]) AND marks IS NULL FOR NO KEY UPDATE",
+                                         {ids}))
+    pages[row.as<TargetId>(0)];
+  if (pages.empty()) return;
+  load_snapshots(connection, Param::array(pages, [](const auto& pair) { return pair.first; }), pages);
+  std::vector<SnapshotRow> rows;
+  for (const auto& [id, page] : pages) {
+    for (const SnapshotFacts& facts : page.snapshots) rows.push_back({id, &facts});
+  }
+  write_facts(connection, rows);
 }
 
 void save_snapshots(Connection& connection, std::span<const PageWrite> writes) {
@@ -163,7 +192,7 @@ void save_snapshots(Connection& connection, std::span<const PageWrite> writes) {
   for (std::span<const SnapshotRow> rest = bodies; !rest.empty();) {
     std::size_t count = 0;
     for (std::size_t bytes = 0; count < rest.size() && bytes < kBytesPerStatement; ++count)
-      bytes += rest[count].snapshot->body.size();
+      bytes += rest[count].snapshot->body.gzip.size();
     write_bodies(connection, rest.first(count));
     rest = rest.subspan(count);
   }

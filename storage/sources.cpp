@@ -155,16 +155,18 @@ Sources lock_sources(Connection& connection, std::span<const SourceId> ids) {
   Sources sources;
   if (ids.empty()) return sources;
   static const std::string kLock = fmt::format(R"(
-    SELECT id, kind, shape_id, url, fields, (SELECT history FROM shapes WHERE id = shape_id), {}
+    SELECT id, kind, shape_id, url, fields, (SELECT history FROM shapes WHERE id = shape_id), list_sums, {}
     FROM sources WHERE id = ANY($1::bigint[]) ORDER BY id FOR NO KEY UPDATE)",
                                                kColumns.select());
   for (const Row& row : connection.query(kLock, {Param::array(ids)})) {
     Source& source = sources.rows[row.as<SourceId>(0)] = {
         row.as<SourceId>(0), row.as<SourceKind>(1), Codec<std::optional<ShapeId>>::read(row, 2), row.text(3)};
-    if (!row.null(4)) source.last = Reading{decode_fields(row.view(4))};
+    if (!row.null(4))
+      source.last = Reading{.fields = decode_fields(row.view(4)),
+                            .list_sums = row.null(6) ? Fields{} : decode_fields(row.view(6))};
     if (!row.null(5) && !sources.priors.contains(*source.shape))
       sources.priors[*source.shape] = decode_history(row.view(5));
-    kColumns.read(source, row, 6);
+    kColumns.read(source, row, 7);
   }
   return sources;
 }
@@ -186,14 +188,17 @@ void save_sources(Connection& connection, const Sources& before, const Sources& 
         if_new([](auto& s) -> auto& { return s.last ? s.last->fields : kUnread; },
                [](auto& s) { return encode(s.last->fields); }),
         if_new([](auto& s) { return s.version; }, [](auto& s) { return json(s.last_change).dump(); }),
-        if_new([](auto& s) -> auto& { return s.url; }, [](auto& s) { return s.url; })};
+        if_new([](auto& s) -> auto& { return s.url; }, [](auto& s) { return s.url; }),
+        if_new([](auto& s) -> auto& { return s.last ? s.last->list_sums : kUnread; },
+               [](auto& s) { return encode(s.last->list_sums); })};
     const std::string arrays =
         kColumns.bind(params, rows, [](const Source* source) -> auto& { return *source; });
     connection.query_with(fmt::format(R"(
       UPDATE sources s
       SET fields = coalesce(n.fields, s.fields), last_change = coalesce(n.last_change, s.last_change),
-          url = coalesce(n.url, s.url), {}
-      FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], {}) AS n(id, fields, last_change, url, {})
+          url = coalesce(n.url, s.url), list_sums = coalesce(n.list_sums, s.list_sums), {}
+      FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::text[], {})
+        AS n(id, fields, last_change, url, list_sums, {})
       WHERE s.id = n.id AND s.id = ANY($1::bigint[]))",
                                       kColumns.assign_from("n"), arrays, kColumns.names()),
                           params);

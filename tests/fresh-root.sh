@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Proves the README's two commands and the package on a minimal Debian, from a clone of HEAD. Needs root.
 #   tests/fresh-root.sh [SUITE]   bookworm by default
+# OLD_PACKAGE may name the package of the last release, which is otherwise built too.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PATH="$PATH:/usr/sbin"
@@ -31,8 +32,10 @@ inside user update-ca-certificates >/dev/null
 git clone --quiet --bare . "$work/user/srv/prerenderd.git"
 cp -r tests/fresh_root deploy/example-shop "$work/user/srv/"
 cp -a "$work/user" "$work/server"
+[[ -z "${OLD_PACKAGE:-}" ]] || cp "$OLD_PACKAGE" "$work/user/srv/old.deb"
 
 inside user /srv/fresh_root/readme.sh
 cp "$work"/user/home/newcomer/prerenderd/build/release/prerenderd_*.deb "$work/server/srv/"
+cp "$work/user/home/newcomer/old.deb" "$work/server/srv/"
 inside server /srv/fresh_root/package.sh
-echo "Both commands and the package work in a fresh root."
+echo "Both commands, the package and the upgrade work in a fresh root."

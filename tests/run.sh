@@ -19,6 +19,13 @@ fi
 [[ -f build/dev/build.ninja ]] || cmake --preset dev
 cmake --build --preset dev --parallel "$(nproc)" --target "${suites[@]/%/_tests}"
 
+scenarios=(-name '*_test.cpp')
+if ! command -v weed >/dev/null; then
+  echo "Skipping the tests of the object store: SeaweedFS (weed) is not on PATH."
+  scenarios+=(! -name store_test.cpp)
+  (($# > 0)) || set -- '~[s3]~[.]'
+fi
+
 if ((${#suites[@]} == 1)); then
   exec "build/dev/${suites[0]}_tests" "$@"
 fi
@@ -40,8 +47,8 @@ export -f run_part
 export logs
 
 {
-  find tests/scenario -name '*_test.cpp' -printf '%f\n' | sort -u | sed 's/\(.*\)\.cpp/scenario [#\1]/'
-  printf '%s *\n' interop storage unit
+  find tests/scenario "${scenarios[@]}" -printf '%f\n' | sort -u | sed 's/\(.*\)\.cpp/scenario [#\1]/'
+  printf '%s ~[.]\n' interop storage unit
 } | xargs -L 1 -P "$(nproc)" bash -c 'run_part "$@"' _
 
 passed="$(cat "$logs"/* | sed -n 's/^All tests passed (.* in \([0-9]*\) test case.*/\1/p' | awk '{ sum += $1 } END { print sum }')"

@@ -23,6 +23,9 @@ struct DatabaseFindings {
 };
 DatabaseFindings check_database(const config::Settings& settings);
 
+// It writes one small object, reads it and deletes it.
+Finding check_store(const config::Settings& settings);
+
 Finding check_browser(const config::Settings& settings);
 
 // These take the settings of one site.

@@ -85,9 +85,10 @@ int doctor_command(const OperatorOptions& options) {
   const auto [database, notifications] = check_database(settings);
   report.add("database", database);
   report.add("notifications", notifications);
+  report.add("store", check_store(settings));
 
   const bool has_browser = report.add("browser", check_browser(settings));
-  for (const config::SiteSettings& site : settings.sites) {
+  for (const config::Settings& site : settings.sites) {
     if (!options.site.empty() && site.name != options.site) continue;
     report.begin_site(site.name, settings.sites.size() > 1);
     std::string page = site.site.origins.front() + "/";

@@ -56,6 +56,11 @@ Admin::Admin(const Services& services)
                .descriptor_share = 0.125},
               *this) {}
 
+Task<> Admin::run() {
+  co_await server_.run();
+  co_await services_.reports.join();
+}
+
 Task<> Admin::abort() {
   server_.abort();
   co_return;
@@ -118,7 +123,7 @@ Task<http::Response> Admin::answer(const http::Request& request) {
   } catch (const Refusal& refusal) {
     response = json_response(refusal.status, {{"error", refusal.what()}});
   } catch (const std::runtime_error& error) {
-    if (services_.node.membership.database_up())
+    if (services_.node.membership.database_up() && !request.client_left())
       spdlog::warn("{} {}: {}", request.method, path_of_request(request), error.what());
     response = json_response(503, {{"error", "the database did not answer; try again"}});
   }

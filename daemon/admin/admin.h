@@ -10,7 +10,7 @@ class Admin : public Role, private http::Handler {
   explicit Admin(const Services& services);
 
   std::uint16_t port() const { return server_.port(); }
-  Task<> run() override { return server_.run(); }
+  Task<> run() override;
   Task<> abort() override;
 
  private:

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "daemon/admin/reports.h"
 #include "daemon/refresher.h"
 #include "daemon/render/completer.h"
 #include "http/admission.h"
@@ -19,6 +20,7 @@ struct Services {
   Refresher& refresher;
   Claims& claims;
   Completer& completer;
+  Reports& reports;
 };
 
 // Ends a call with `{"error": what}`.

@@ -8,6 +8,7 @@
 #include "scheduler/target/freshness.h"
 #include "scheduler/url/url.h"
 #include "storage/audits.h"
+#include "storage/bodies.h"
 #include "storage/feed.h"
 #include "storage/removals.h"
 #include "storage/reports.h"
@@ -117,24 +118,26 @@ Task<Response> explain(Call& call) {
       refusal != nullptr && *refusal != KeyRefusal::malformed) {
     co_return json_response(404,
                             {{"error", fmt::format("\"{}\": {}", one_line(url, 200), describe(*refusal))},
-                             {"summary", summary_of(*refusal)}});
+                             {"summary", summary_of(*refusal)},
+                             {"because", *refusal == KeyRefusal::excluded ? "excluded" : "refused"}});
   }
   const UrlKey key = asked_key(call);
+  co_await catch_up_audit(call, 0ms);
   std::optional<std::int64_t> removal;
   json report = co_await query(call, [&](Connection& db) {
     removal = storage::removal_of(db, key.url);
     json target = storage::target_report(db, key);
     if (target.is_null()) return target;
-    catch_up_audit(db, *settings, 0ms);
     target.update(storage::page_audit(db, key.id));
     target["timeline"] = storage::timeline_of(db, key.id);
     return target;
   });
   if (report.is_null()) {
     co_return json_response(
-        404, {{"error", key.url + " is not a target: no sitemap lists it, and nobody has asked for it"},
-              {"summary",
-               removal ? summary_of_removal(*removal) : std::string(summary_of_unknown(node, key.url))}});
+        404,
+        {{"error", key.url + " is not a target: no sitemap lists it, and nobody has asked for it"},
+         {"summary", removal ? summary_of_removal(*removal) : std::string(summary_of_unknown(node, key.url))},
+         {"because", removal ? "removed" : "unknown"}});
   }
   report["summary"] = removal ? summary_of_removal(*removal) : summary_of(report, *settings);
   report["removal"] = removal ? json(*removal) : json();
@@ -147,12 +150,17 @@ Task<Response> snapshot(Call& call) {
   const std::string name = call.parameter("device");
   const auto device = name.empty() ? call.services.node.settings->render.devices.front() : device_named(name);
   if (!device) throw Refusal(400, "device must be desktop, mobile or tablet");
-  co_return co_await query(call, [&](Connection& db) {
-    const auto body = storage::snapshot_body(db, key, *device);
-    if (!body) return json_response(404, {{"error", key.url + " has no snapshot for that device"}});
+  Node& node = call.services.node;
+  const auto slot = co_await call.enter(http::Gate::lookups);
+  auto body =
+      co_await node.database.run([&](Connection& db) { return storage::snapshot_body(db, key, *device); });
+  const Bodies::Outcome outcome = body ? co_await node.bodies.read(*body) : Bodies::Outcome::lost;
+  if (outcome == Bodies::Outcome::lost) throw Refusal(404, key.url + " has no snapshot for that device");
+  if (outcome == Bodies::Outcome::failed) throw Refusal(503, "the object store did not answer; try again");
+  co_return co_await node.cpu.run([&] {
     return json_response(200, {{"url", key.url},
                                {"device", name_of(*device)},
-                               {"html", gunzip(*body, kMaxSnapshotBytes).value_or("")}});
+                               {"html", gunzip(body->gzip, kMaxSnapshotBytes).value_or("")}});
   });
 }
 

@@ -22,13 +22,15 @@ using nlohmann::json;
 using storage::Connection;
 
 constexpr std::size_t kMaxRefreshUrls = 10'000;
+// A count that takes longer is left to the janitor.
+constexpr Duration kQuickCensus = 500ms;
 
 Task<Response> status(Call& call) {
   const auto site = site_in(call);
   const auto settings = call.services.node.settings;
-  json report = co_await query(call, [&](Connection& db) {
+  json report = co_await admin::report(call, [site](Connection& db) {
     json all = storage::cluster_report(db, site);
-    all.update(storage::take_census(db, 0ms));
+    all.update(storage::take_census(db, 0ms, kQuickCensus));
     all["walk"] = storage::walk_status(db, site);
     return all;
   });
@@ -40,10 +42,13 @@ Task<Response> status(Call& call) {
         origin["origin"].get<std::string>(), origin["probes_a_day"].dump());
   }
   report["origins"] = settings->site.origins;
-  for (const config::SiteSettings& one : settings->sites) {
+  for (const config::Settings& one : settings->sites) {
+    const json census = storage::census_of_site(report, one.id);
     report["sites"].push_back({{"name", one.name},
                                {"origins", one.site.origins},
-                               {"targets", storage::census_of_site(report, one.id)["targets"]}});
+                               {"sources", census["sources"]},
+                               {"failing_sources", census["failing_sources"]},
+                               {"targets", census["targets"]}});
     if (one.id == site) report["origins"] = one.site.origins;
   }
   if (site) report.update(storage::census_of_site(report, *site));
@@ -52,7 +57,7 @@ Task<Response> status(Call& call) {
 }
 
 Task<Response> history(Call& call) {
-  co_return json_response(200, {{"history", co_await query(call, storage::census_history)}});
+  co_return json_response(200, {{"history", co_await report(call, storage::census_history)}});
 }
 
 Task<Response> refresh(Call& call) {
@@ -119,6 +124,11 @@ Task<Response> set_paused(Call& call, bool paused) {
 
 }  // namespace
 
+Task<json> report(Call& call, Reports::Query work) {
+  const auto slot = co_await call.enter(Gate::misses);
+  co_return co_await call.services.reports.answer(call.request, std::move(work));
+}
+
 std::optional<std::int64_t> whole_number(std::string_view text) {
   std::int64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
@@ -128,7 +138,7 @@ std::optional<std::int64_t> whole_number(std::string_view text) {
 std::optional<SiteId> site_in(const Call& call) {
   const std::string name = call.parameter("site");
   if (name.empty()) return std::nullopt;
-  for (const config::SiteSettings& site : call.services.node.settings->sites) {
+  for (const config::Settings& site : call.services.node.settings->sites) {
     if (site.name == name) return site.id;
   }
   throw Refusal(404, fmt::format("there is no site named \"{}\"", one_line(name, 200)));
@@ -136,8 +146,15 @@ std::optional<SiteId> site_in(const Call& call) {
 
 std::string prefix_of(const Call& call, const std::string& given) {
   const Site& site = call.services.node.settings->site;
+  const auto* origins = &site.origins;
+  for (const config::Settings& one : call.services.node.settings->sites) {
+    if (one.name == call.parameter("site")) origins = &one.site.origins;
+  }
+  if (given.starts_with('/') && origins->size() > 1)
+    throw Refusal(400, fmt::format("there are several origins, so give a whole URL, such as {}{}",
+                                   origins->front(), one_line(given, 200)));
   const auto prefix =
-      normalize_url(given.starts_with('/') && site.origins.size() == 1 ? site.origins[0] + given : given);
+      normalize_url(given.starts_with('/') && origins->size() == 1 ? origins->front() + given : given);
   if (!prefix || !site.has_origin(origin_of(*prefix)))
     throw Refusal(400, fmt::format("\"{}\" must be a URL on one of site.origins", one_line(given, 200)));
   return *prefix;

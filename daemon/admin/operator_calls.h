@@ -11,6 +11,9 @@ auto query(Call& call, Work work) -> Task<std::invoke_result_t<Work&, storage::C
   co_return co_await call.services.node.database.run(std::move(work));
 }
 
+// The same for a query that only reads, and may take long. See Reports.
+Task<nlohmann::json> report(Call& call, Reports::Query work);
+
 std::optional<std::int64_t> whole_number(std::string_view text);
 
 // These two throw Refusal.
@@ -20,7 +23,7 @@ std::optional<SiteId> site_in(const Call& call);
 std::string prefix_of(const Call& call, const std::string& given);
 
 // Audits what the janitor has not come to yet: a few pages, and more until `patience` has passed.
-void catch_up_audit(storage::Connection& connection, const config::Settings& settings, Duration patience);
+Task<> catch_up_audit(Call& call, Duration patience);
 
 // explain.cpp
 Task<http::Response> explain(Call& call);

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "daemon/admin/operator_calls.h"
+#include "daemon/audit.h"
 #include "scheduler/url/url.h"
 #include "storage/audits.h"
 #include "storage/crawls.h"
@@ -53,10 +54,11 @@ std::vector<std::string_view> crawler_names() {
 
 }  // namespace
 
-void catch_up_audit(Connection& connection, const config::Settings& settings, Duration patience) {
+Task<> catch_up_audit(Call& call, Duration patience) {
+  const auto slot = co_await call.enter(http::Gate::lookups);
   const Instant deadline = Clock::now() + patience;
-  for (bool more = true; more;)
-    more = storage::audit_some(connection, settings.site) && Clock::now() < deadline;
+  while (co_await audit_some(call.services.node) && Clock::now() < deadline && !call.request.client_left())
+    continue;
 }
 
 Task<Response> pages(Call& call) {
@@ -73,20 +75,16 @@ Task<Response> pages(Call& call) {
                              .limit = limit_in(call)};
   if (!filter.prefix.empty()) filter.prefix = prefix_of(call, filter.prefix);
   if (const FindingKind* kind = finding_named(one_of(call, "finding", findings))) filter.finding = kind->flaw;
-  const auto settings = call.services.node.settings;
-  co_return json_response(200, co_await query(call, [&](Connection& db) {
-                            catch_up_audit(db, *settings, filter.finding ? 50ms : 0ms);
-                            return storage::list_pages(db, filter);
-                          }));
+  co_await catch_up_audit(call, filter.finding ? 50ms : 0ms);
+  co_return json_response(
+      200, co_await report(call, [filter](Connection& db) { return storage::list_pages(db, filter); }));
 }
 
 Task<Response> audit(Call& call) {
   const auto site = site_in(call);
-  const auto settings = call.services.node.settings;
-  co_return json_response(200, co_await query(call, [&](Connection& db) {
-                            catch_up_audit(db, *settings, 2s);
-                            return storage::audit_report(db, site);
-                          }));
+  co_await catch_up_audit(call, 2s);
+  co_return json_response(
+      200, co_await report(call, [site](Connection& db) { return storage::audit_report(db, site); }));
 }
 
 Task<Response> crawls(Call& call) {
@@ -102,14 +100,15 @@ Task<Response> crawls(Call& call) {
         std::holds_alternative<UrlKey>(key) ? std::get<UrlKey>(key).id : TargetId{stable_hash(url)};
   }
   co_return json_response(
-      200, co_await query(call, [&](Connection& db) { return storage::list_crawls(db, filter); }));
+      200, co_await report(call, [filter](Connection& db) { return storage::list_crawls(db, filter); }));
 }
 
 Task<Response> crawlers(Call& call) {
   const auto site = site_in(call);
   const std::string crawler = one_of(call, "crawler", crawler_names());
-  co_return json_response(
-      200, co_await query(call, [&](Connection& db) { return storage::crawler_report(db, site, crawler); }));
+  co_return json_response(200, co_await report(call, [site, crawler](Connection& db) {
+                            return storage::crawler_report(db, site, crawler);
+                          }));
 }
 
 Task<Response> events(Call& call) {

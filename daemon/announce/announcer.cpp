@@ -76,7 +76,7 @@ Task<> Announcer::tell_webhook(Settings settings) {
 }
 
 Task<> Announcer::tell_indexnow(Settings settings) {
-  for (const config::SiteSettings& site : settings->sites) {
+  for (const config::Settings& site : settings->sites) {
     for (const std::string& origin : site.site.origins) {
       while (!site.indexnow_key.empty() && !node_.loop.stopping()) {
         const auto taken = co_await node_.database.run(

@@ -47,7 +47,7 @@ class Ingest final : public Role {
   }
 
  private:
-  bool leading() const { return !node_.loop.stopping() && node_.membership.leads(Singleton::ingest); }
+  bool leading() const { return node_.membership.leads(Singleton::ingest); }
 
   Task<Polled> poll() {
     const auto settings = node_.settings;

@@ -27,6 +27,8 @@ class Database {
     });
   }
 
+  bool busy() const { return threads_.pending() > 0; }
+
  private:
   struct Call {
     explicit Call(Database& owner);

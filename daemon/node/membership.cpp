@@ -30,7 +30,7 @@ storage::Heartbeat heartbeat_of(const Node& node) {
 }  // namespace
 
 bool Membership::leads(Singleton role) const {
-  return Clock::now() < leads_until_.at(static_cast<std::size_t>(role));
+  return !node_.loop.stopping() && Clock::now() < leads_until_.at(static_cast<std::size_t>(role));
 }
 
 Task<> Membership::beat() {

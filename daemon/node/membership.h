@@ -21,8 +21,8 @@ class Membership {
  public:
   explicit Membership(Node& node) : node_(node) {}
 
-  // False as soon as the lease row may have lapsed, even if the database cannot be asked. Check it
-  // between steps of long work. Gaining a role wakes its topic.
+  // False once the node is stopping, or as soon as the lease row may have lapsed, even if the database cannot
+  // be asked. Check it between steps of long work. Gaining a role wakes its topic.
   bool leads(Singleton role) const;
   bool paused() const { return paused_; }
   bool database_up() const { return database_up_; }

@@ -24,7 +24,8 @@ Node::Node(Loop& loop, metrics::Catalogue& metrics, config::Settings initial, co
       client(loop),
       wakeups(loop, control, metrics, database_url, id),
       membership(*this),
-      origins(*this) {}
+      origins(*this),
+      bodies(*this) {}
 
 void Node::pages_changed(std::span<const TargetId> targets) {
   if (targets.empty()) return;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "config/settings.h"
+#include "daemon/bodies/bodies.h"
 #include "daemon/node/database.h"
 #include "daemon/node/membership.h"
 #include "daemon/node/origins.h"
@@ -38,6 +39,7 @@ struct Node {
   Wakeups wakeups;
   Membership membership;
   Origins origins;
+  Bodies bodies;
 
   // Set by the render role while its browser does not start.
   Instant no_browser_until{};

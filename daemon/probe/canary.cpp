@@ -6,10 +6,6 @@
 
 namespace prerenderd {
 
-bool Canary::leading() const {
-  return !node_.loop.stopping() && node_.membership.leads(Singleton::probe);
-}
-
 Task<> Canary::run() {
   Signal& news = node_.wakeups.signal(Topic::probe);
   while (!node_.loop.stopping()) {

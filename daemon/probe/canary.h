@@ -15,7 +15,7 @@ class Canary : public Role {
   Task<> run() override;
 
  private:
-  bool leading() const;
+  bool leading() const { return node_.membership.leads(Singleton::probe); }
   // Gives the time until the rule's sample is due again.
   Task<Duration> check(std::string rule);
 

@@ -4,7 +4,6 @@
 
 #include "storage/backlog.h"
 #include "storage/invalidations.h"
-#include "storage/sites.h"
 
 namespace prerenderd {
 namespace {
@@ -22,10 +21,6 @@ TriggerLimits limits_of(const config::Settings& settings) {
 Drain::Drain(Node& node, Prober& prober)
     : node_(node), prober_(prober), queue_(limits_of(*node.settings)), tasks_(node.loop) {
   prober.submit = [this](std::span<const storage::Detection> detections) { return submit(detections); };
-}
-
-bool Drain::leading() const {
-  return !node_.loop.stopping() && node_.membership.leads(Singleton::probe);
 }
 
 Task<> Drain::run() {
@@ -90,22 +85,24 @@ Task<Polled> Drain::refill() {
     more = more || unverified;
     if (unverified) prober_.publish({.touched = std::move(*unverified)});
   }
-  if (work.invalidations && co_await node_.database.run(storage::feed_invalidations)) more = true;
+  const storage::Fed fed =
+      work.invalidations ? co_await node_.database.run(storage::feed_invalidations) : storage::Fed::nothing;
+  if (fed != storage::Fed::nothing) more = true;
 
   if (work.released && !(co_await node_.database.run(storage::feed_released)).empty()) more = true;
 
   std::size_t taken = 0;
   if (work.backlog || work.invalidations) left_behind_ = true;
-  if ((work.backlog || work.invalidations) && queue_.room() > queue_.depth() / 10) {
+  if (fed == storage::Fed::pages_ahead ||
+      ((work.backlog || work.invalidations) && queue_.room() > queue_.depth() / 10)) {
     const std::vector<SiteId> sites = settings->site_ids();
     std::size_t limit = queue_.depth() + queue_.in_flight() + queue_.room();
     if (sites.size() > 1) limit = std::clamp<std::size_t>(limit / sites.size(), 1, kBacklogHead);
     fired_during_refill_.emplace();
-    const auto backlog = co_await node_.database.run([&](storage::Connection& db) {
-      return sites.size() > 1 ? storage::read_backlogs(db, sites, limit) : storage::read_backlog(db, limit);
-    });
+    const auto backlog = co_await node_.database.run(
+        [&](storage::Connection& db) { return storage::read_backlog(db, sites, limit); });
     for (const storage::Detection& waiting : backlog) {
-      if (queue_.holds(waiting.target) || fired_during_refill_->contains(waiting.target) || !leading())
+      if (queue_.is_in_flight(waiting.target) || fired_during_refill_->contains(waiting.target) || !leading())
         continue;
       taken += queue_.submit(waiting.target, waiting.demand) == TriggerQueue::Submitted::queued ? 1 : 0;
     }

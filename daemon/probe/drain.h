@@ -18,7 +18,7 @@ class Drain : public Role {
   Task<> run() override;
 
  private:
-  bool leading() const;
+  bool leading() const { return node_.membership.leads(Singleton::probe); }
   bool submit(std::span<const storage::Detection> detections);
   Task<Polled> refill();
   Task<> pump();

@@ -22,10 +22,6 @@ std::int64_t hash_of(const std::vector<Rule>& rules) {
 
 }  // namespace
 
-bool Sweep::leading() const {
-  return !node_.loop.stopping() && node_.membership.leads(Singleton::probe);
-}
-
 Task<> Sweep::run() {
   co_await poll_until_stopped(
       node_, "probe", Topic::probe, [this] { return poll(); }, [this] { return leading(); });

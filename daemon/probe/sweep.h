@@ -14,7 +14,7 @@ class Sweep : public Role {
   Task<> run() override;
 
  private:
-  bool leading() const;
+  bool leading() const { return node_.membership.leads(Singleton::probe); }
   Task<Polled> poll();
   Task<> apply_rules(std::int64_t rules_hash, std::int64_t listings);
   Task<> follow_trip(std::string rule);

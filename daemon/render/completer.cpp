@@ -4,6 +4,7 @@
 
 #include "scheduler/base/text.h"
 #include "scheduler/sitemap/links.h"
+#include "storage/bodies.h"
 #include "storage/postgres/migrate.h"
 
 namespace prerenderd {
@@ -107,6 +108,7 @@ Task<std::optional<std::vector<Verdict>>> Completer::complete(std::vector<Finish
       entries[own[i] - finished.data()] = std::make_shared<Entry>(Entry{std::move(results[i]), {}, site->id});
   }
   const Instant deadline = Clock::now() + kPatience;
+  if (!co_await write_bodies(entries, deadline)) co_return std::nullopt;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     entries[i]->expires_at = deadline;
     if (!batch_.add(++arrivals_, {entries[i]}, rank_of(finished[i].lease))) co_return std::nullopt;
@@ -121,6 +123,30 @@ Task<std::optional<std::vector<Verdict>>> Completer::complete(std::vector<Finish
       co_await add_links(*entry);
   }
   co_return verdicts;
+}
+
+Task<bool> Completer::write_bodies(std::span<const std::shared_ptr<Entry>> entries, Instant deadline) {
+  const auto store = node_.settings->object_store();
+  if (!store) co_return true;
+  std::vector<storage::SnapshotBody> all;
+  for (const auto& entry : entries) {
+    for (Snapshot& one : entry->result.snapshots) {
+      if (!one.body.gzip.empty())
+        all.push_back({entry->result.lease.target, one.facts.device, one.facts.etag, &one.body});
+    }
+  }
+  do {
+    try {
+      std::vector<Body*> changed;
+      for (const auto& one : co_await node_.database.run(
+               [&](storage::Connection& db) { return storage::without_unchanged(db, all); }))
+        changed.push_back(one.body);
+      co_return co_await node_.bodies.write_all(*store, changed, deadline);
+    } catch (const std::runtime_error& error) {
+      spdlog::debug("results wait for the database: {}", error.what());
+    }
+  } while (Clock::now() < deadline && co_await node_.loop.sleep(500ms));
+  co_return false;
 }
 
 Task<> Completer::add_links(const Entry& entry) {

@@ -17,7 +17,7 @@ class Completer : public Role {
  public:
   Completer(Node& node, Prober& prober, Claims& claims);
 
-  // One verdict each, once they are stored. Nothing if the database did not take them in time.
+  // One verdict each, once they are stored. Nothing if the database or the store did not take them in time.
   // Only a renderer that can leave a request out has `trials`.
   Task<std::optional<std::vector<Verdict>>> complete(std::vector<Finished> finished,
                                                      Trials* trials = nullptr);
@@ -45,6 +45,7 @@ class Completer : public Role {
 
   Task<std::vector<Result>> prepare(const config::Settings& settings,
                                     std::span<const Finished* const> finished, Trials* trials);
+  Task<bool> write_bodies(std::span<const std::shared_ptr<Entry>> entries, Instant deadline);
   Task<bool> follows_links(SiteId site);
   Task<> add_links(const Entry& entry);
   Task<> store(const Batcher<std::uint64_t, Pending>::Jobs& jobs);

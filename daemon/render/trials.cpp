@@ -13,6 +13,8 @@ namespace {
 // A crawler may be waiting for the result that is held up.
 constexpr Duration kPatience = 5s;
 constexpr std::size_t kMaxOpen = 4;
+// A render can also differ, or fail, by chance. That would cost many pages their verification.
+constexpr int kTriesToDiffer = 2;
 constexpr std::size_t kMaxRemembered = 10'000;
 // An app whose routes each have their own scripts looks like many deploys.
 constexpr Duration kBetweenLessons = 1min;
@@ -114,16 +116,17 @@ Task<> Trials::learn_app(std::string origin, std::int64_t deploy) {
 Task<> Trials::answer(std::string url, Capture captured, Question question) {
   Need finding = Need::needed;
   try {
-    const Render without = co_await render(std::move(url), captured.device, question.shape);
     const auto gist = [](const Capture& capture) {
       return facts_of(capture.device, capture.status, "", capture.html).gist;
     };
-    if (!without.captures.empty() &&
-        co_await node_.cpu.run([&] { return gist(without.captures[0]) == gist(captured); })) {
-      finding = Need::needless;
-    } else if (question.as_get && co_await works_as_get(*question.as_get)) {
-      finding = Need::needed_as_get;
+    for (int tries = 0; tries < kTriesToDiffer && finding == Need::needed; ++tries) {
+      const Render without = co_await render(url, captured.device, question.shape);
+      if (!without.captures.empty() &&
+          co_await node_.cpu.run([&] { return gist(without.captures[0]) == gist(captured); }))
+        finding = Need::needless;
     }
+    if (finding == Need::needed && question.as_get && co_await works_as_get(*question.as_get))
+      finding = Need::needed_as_get;
   } catch (const std::runtime_error& error) {
     spdlog::debug("a trial failed: {}", error.what());
   }

@@ -117,8 +117,7 @@ Task<bool> Answers::find(Visit& visit) {
 // When no check can be made, the page goes out as it is.
 Task<> Answers::check(Visit& visit) {
   if (!co_await enter(visit, Gate::misses)) co_return;
-  if (auto found =
-          co_await checks_.check(visit.ask.key, visit.ask.device, visit.found.page.facts.unconfirmed)) {
+  if (auto found = co_await checks_.check(visit.ask.key, visit.ask.device)) {
     visit.found = std::move(*found);
     visit.from_database = true;
   }

@@ -8,8 +8,6 @@ namespace prerenderd::serve {
 namespace {
 
 constexpr Duration kWait = 500ms;
-// After a canary's trip the page is probably wrong, and goes out as stale if it cannot be probed.
-constexpr Duration kWaitAfterTrip = 5s;
 // Requests for a page that could not be checked do not all wait to find that out.
 constexpr Duration kPostponement = 10s;
 constexpr std::size_t kMaxChecks = 1000;
@@ -22,7 +20,7 @@ WallTime put_off(const Source& before, const Source& /*after*/, WallTime now) {
 
 }  // namespace
 
-Task<std::optional<Found>> Checks::check(UrlKey key, Device device, bool after_trip) {
+Task<std::optional<Found>> Checks::check(UrlKey key, Device device) {
   const PageId id{key.id, device};
   if (node_.loop.stopping() || !node_.membership.database_up() ||
       (checks_.size() >= kMaxChecks && !checks_.contains(id))) {
@@ -32,8 +30,7 @@ Task<std::optional<Found>> Checks::check(UrlKey key, Device device, bool after_t
   const auto [place, first] = checks_.try_emplace(id, std::make_shared<Check>());
   const std::shared_ptr<Check> check = place->second;
   if (first) tasks_.spawn("check", run(std::move(key), device, check));
-  co_await check->ended.wait_until([&] { return check->ended.generation() > 0; },
-                                   Clock::now() + (after_trip ? kWaitAfterTrip : kWait));
+  co_await check->ended.wait_until([&] { return check->ended.generation() > 0; }, Clock::now() + kWait);
   if (!check->found) pages_.postpone_check(id, kPostponement);
   node_.metrics
       .checks(!check->found                       ? "skipped"
@@ -47,8 +44,7 @@ Task<> Checks::run(UrlKey key, Device device, std::shared_ptr<Check> check) {
   // Memory does not hear of probes that found nothing, so the page may need no check after all.
   std::optional<Found> found = co_await pages_.look_up(key, device);
   if (found && !found->to_check.empty()) {
-    const bool probed =
-        co_await probe_all(found->to_check, (found->page.facts.unconfirmed ? kWaitAfterTrip : kWait) / 2);
+    const bool probed = co_await probe_all(found->to_check, kWait / 2);
     found = co_await pages_.look_up(key, device);
     if (!probed && found && !found->page.facts.outdated) found.reset();
   }
@@ -92,7 +88,7 @@ Task<> Checks::probe(storage::DueSource source, Duration patience,
   probes_.erase(id);
   probe_ended_.notify();
   // The pass gives up a turn for it, which keeps the origin's rate.
-  if (has_turn) co_await prober_.turn(url, Share::pass, kWaitAfterTrip);
+  if (has_turn) co_await prober_.turn(url, Share::pass, kPostponement);
 }
 
 }  // namespace prerenderd::serve

@@ -13,7 +13,7 @@ class Checks {
       : node_(node), prober_(prober), database_(database), pages_(pages), tasks_(node.loop) {}
 
   // The page as it stands after the check. Nothing if that could not be made in time. Never throws.
-  Task<std::optional<Found>> check(UrlKey key, Device device, bool after_trip);
+  Task<std::optional<Found>> check(UrlKey key, Device device);
 
   Task<> join() { return tasks_.join(); }
 

@@ -32,7 +32,7 @@ Task<> CrawlLog::store(const Batch::Jobs& jobs) {
     std::vector<storage::Crawl> crawls;
     crawls.reserve(jobs.size());
     for (const auto& job : jobs) {
-      const config::SiteSettings* site = settings->site_of(job.payload.key.url);
+      const config::Settings* site = settings->site_of(job.payload.key.url);
       if (site == nullptr) continue;  // a reload has just removed it
       crawls.emplace_back(job.payload).site = site->id;
       by_site[{site->name, job.payload.answer}] += job.payload.requests;

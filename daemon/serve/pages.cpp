@@ -104,10 +104,18 @@ const Page* Pages::in_memory(const UrlKey& key, Device device, Instant now) {
   return &entry->page;
 }
 
+// False if the store failed. A page whose body is lost has no snapshot.
+Task<bool> Pages::read_body(std::optional<storage::StoredPage>& page) {
+  if (!page || !page->snapshot) co_return true;
+  const Bodies::Outcome outcome = co_await node_.bodies.read(page->snapshot->body);
+  if (outcome == Bodies::Outcome::lost) page->snapshot.reset();
+  co_return outcome != Bodies::Outcome::failed;
+}
+
 Task<std::optional<Found>> Pages::look_up(UrlKey key, Device device) {
   Reading reading(*this, std::move(key), device);
   auto stored = co_await database_.run(reading.query());
-  if (!stored) co_return std::nullopt;
+  if (!stored || !co_await read_body(*stored)) co_return std::nullopt;
   co_return reading.finish(std::move(*stored));
 }
 
@@ -170,7 +178,9 @@ Task<> Pages::recheck() {
     if (entry != nullptr && entry->recheck_at == Instant::max()) {
       Reading reading(*this, {entry->url, id.target}, id.device);
       try {
-        reading.finish(co_await node_.database.run(reading.query()));
+        auto stored = co_await node_.database.run(reading.query());
+        failed = !co_await read_body(stored);
+        if (!failed) reading.finish(std::move(stored));
       } catch (const std::runtime_error&) {
         failed = true;  // the heartbeat reports an outage
       }

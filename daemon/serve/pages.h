@@ -38,7 +38,7 @@ class Pages {
 
   // Null unless the page is in memory and no change to it is known. Valid until the next co_await.
   const Page* in_memory(const UrlKey& key, Device device, Instant now);
-  // Reads the page and keeps it in memory. Nothing if the database does not answer.
+  // Reads the page and keeps it in memory. Nothing if the database or the store does not answer.
   Task<std::optional<Found>> look_up(UrlKey key, Device device);
   // Replaces a snapshot with a copy that holds one more form.
   void keep(PageId id, std::shared_ptr<const Snapshot> fuller);
@@ -66,6 +66,7 @@ class Pages {
   };
   class Reading;
 
+  Task<bool> read_body(std::optional<storage::StoredPage>& page);
   void put(PageId id, Entry entry);
   void queue_recheck(PageId id, Entry& entry);
   Task<Polled> poll_changes();

@@ -22,7 +22,7 @@ std::string etag_of(std::int64_t tag, Form form) {
 }  // namespace
 
 Snapshot::Snapshot(storage::StoredSnapshot stored) : stored_(std::move(stored)), html_(describe(Form::gzip)) {
-  if (stored_.body.empty() || stored_.html_bytes == 0) html_.plain.emplace();
+  if (stored_.body.gzip.empty() || stored_.html_bytes == 0) html_.plain.emplace();
 }
 
 std::shared_ptr<const Snapshot> Snapshot::of(storage::StoredSnapshot stored,
@@ -48,7 +48,7 @@ Snapshot::Text Snapshot::describe(Form form, std::string_view more_lines) const 
 }
 
 std::size_t Snapshot::bytes() const {
-  std::size_t sum = sizeof(*this) + stored_.headers.capacity() + stored_.body.capacity();
+  std::size_t sum = sizeof(*this) + stored_.headers.capacity() + stored_.body.gzip.capacity();
   for (const Text* text : {&html_, &markdown_})
     sum += text->head.capacity() + (text->plain ? text->plain->capacity() : 0);
   return sum;
@@ -70,7 +70,7 @@ bool Snapshot::ready_for(const http::Request& request, Form form) const {
 }
 
 std::shared_ptr<const Snapshot> Snapshot::with(Form form, std::string_view url) const {
-  std::optional<std::string> text = html_.plain ? html_.plain : gunzip(stored_.body, stored_.html_bytes);
+  std::optional<std::string> text = html_.plain ? html_.plain : gunzip(stored_.body.gzip, stored_.html_bytes);
   if (!text) throw std::runtime_error("a stored snapshot is not valid gzip");
   auto copy = std::make_shared<Snapshot>(*this);
   if (form == Form::markdown) {
@@ -90,7 +90,7 @@ http::Response Snapshot::answer(std::shared_ptr<const Snapshot> self, const http
   const bool gzip = !empty && form == Form::gzip;
   response.shared.head = text.head;
   if (!gzip) response.shared.head.remove_prefix(kGzipLine.size());
-  if (!empty) response.shared.body = gzip ? self->stored_.body : text.plain.value();
+  if (!empty) response.shared.body = gzip ? self->stored_.body.gzip : text.plain.value();
   if (result != Result::hit || fallback) {
     response.shared.head.remove_suffix(kHitLine.size() + (fallback ? kCacheLine.size() : 0));
     response.headers.emplace_back("x-prerenderd-cache", kResultNames.at(static_cast<std::size_t>(result)));

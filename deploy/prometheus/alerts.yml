@@ -23,6 +23,14 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} cannot reach PostgreSQL, or its disk is full. /readyz says which." }
 
+      - alert: PrerenderdStoreFailing
+        expr: >
+          sum by (job, method) (rate(prerenderd_store_requests_total{outcome!="done"}[5m]))
+          / sum by (job, method) (rate(prerenderd_store_requests_total[5m])) > 0.05
+        for: 5m
+        labels: { severity: critical }
+        annotations: { summary: "Over 5% of {{ $labels.method }} requests to the object store fail. Run prerenderd doctor." }
+
       - alert: PrerenderdRefusingRequests
         expr: >
           sum by (job) (rate(prerenderd_serve_requests_total{result="refused"}[10m]))

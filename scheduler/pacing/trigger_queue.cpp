@@ -18,16 +18,18 @@ void TriggerQueue::set_limits(TriggerLimits limits) {
 TriggerQueue::Submitted TriggerQueue::submit(TargetId target, float demand) {
   if (const auto held = pending_.find(target); held != pending_.end()) {
     order_.erase(held->second);
-    held->second.demand = std::max(held->second.demand, demand);
+    if (demand > held->second.demand) held->second = {demand, arrivals_++, target};
     order_.insert(held->second);
     return Submitted::duplicate;
   }
-  if (depth() >= budget_left()) return Submitted::budget;
-  if (room() == 0) return Submitted::queue_full;
+  const Submitted outcome = depth() >= budget_left() ? Submitted::budget
+                            : room() == 0            ? Submitted::queue_full
+                                                     : Submitted::queued;
   const Entry entry{demand > 0 ? demand : 0, arrivals_++, target};  // NaN would break the order
   order_.insert(entry);
   pending_.emplace(target, entry);
-  return Submitted::queued;
+  if (outcome != Submitted::queued) pending_.erase(order_.extract(std::prev(order_.end())).value().target);
+  return outcome;
 }
 
 std::optional<TargetId> TriggerQueue::start(Instant now) {
@@ -66,10 +68,6 @@ std::size_t TriggerQueue::abandon() {
 std::size_t TriggerQueue::room() const {
   const std::size_t limit = std::min<std::size_t>(budget_left(), std::max(limits_.max_pending, 0));
   return limit - std::min(limit, depth());
-}
-
-bool TriggerQueue::holds(TargetId target) const {
-  return pending_.contains(target) || in_flight_.contains(target);
 }
 
 std::size_t TriggerQueue::budget_left() const {

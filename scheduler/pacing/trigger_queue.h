@@ -27,7 +27,8 @@ class TriggerQueue {
   explicit TriggerQueue(TriggerLimits limits) : limits_(limits) {}
   void set_limits(TriggerLimits limits);
 
-  // A target in flight is queued again, and starts once it has finished.
+  // A target in flight is queued again, and starts once it has finished. With no room, the least requested
+  // target is the one that is refused.
   Submitted submit(TargetId target, float demand);
   // The most requested target, if the limits let one start now.
   std::optional<TargetId> start(Instant now);
@@ -44,8 +45,7 @@ class TriggerQueue {
   std::size_t in_flight() const { return in_flight_.size(); }
   // How many new targets submit() would take now.
   std::size_t room() const;
-  // Pending or in flight.
-  bool holds(TargetId target) const;
+  bool is_in_flight(TargetId target) const { return in_flight_.contains(target); }
 
  private:
   struct Entry {

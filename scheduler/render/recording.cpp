@@ -7,6 +7,7 @@
 #include "scheduler/base/headers.h"
 #include "scheduler/render/directives.h"
 #include "scheduler/render/traffic.h"
+#include "scheduler/source/replay.h"
 
 namespace prerenderd {
 namespace {
@@ -22,7 +23,16 @@ constexpr std::array kStreams{"event-stream", "ndjson", "jsonl",    "json-seq", 
                               "multipart/",   "grpc",   "connect+", "video/",   "audio/"};
 
 std::size_t identity_of(const SeenRequest& request) {
-  return std::hash<std::string>()(request.method + ' ' + request.url + ' ' + request.request_body);
+  // These are added as a request is sent, so that one request may be seen with and without them.
+  constexpr std::array kAdded{"accept", "accept-language", "content-type", "cookie", "origin", "referer"};
+  const std::hash<std::string> hash;
+  std::size_t sum = hash(request.method + ' ' + request.url + ' ' + request.request_body);
+  for (const auto& [name, value] : request.request_headers) {
+    if (std::ranges::find(kAdded, name) == kAdded.end() &&
+        role_of_header(name, value) == HeaderRole::question)
+      sum += hash(name) * 31 ^ hash(value);
+  }
+  return sum;
 }
 
 // That something is gone is an answer about the page. Any other error is not.
@@ -55,8 +65,8 @@ bool is_recordable(const Headers& response) {
 
 void record_seen(Render& render, SeenRequest request) {
   const auto known = std::ranges::find_if(render.seen, [&](const SeenRequest& seen) {
-    return seen.document == request.document && seen.url == request.url && seen.method == request.method &&
-           seen.request_body == request.request_body && (!seen.document || seen.status == request.status);
+    return seen.document == request.document && seen.url == request.url &&
+           identity_of(seen) == identity_of(request) && (!seen.document || seen.status == request.status);
   });
   if (known != render.seen.end()) {
     // A probe asks as one device, so it cannot watch what another is given.

@@ -49,7 +49,7 @@ void Traffic::end(const std::string& id, Instant now) {
 }
 
 void Traffic::fail(const std::string& id, std::string_view why, Instant now) {
-  if (const auto found = pending_.find(id); found != pending_.end()) {
+  if (const auto found = pending_.find(id); found != pending_.end() && !withheld_.contains(id)) {
     note_failure(found->second, fmt::format("failed ({})", why), 0);
   }
   end(id, now);
@@ -60,10 +60,8 @@ void Traffic::ignore(const std::string& id) {
   if (ignored_.size() < kMaxTracked) ignored_.insert(id);
 }
 
-void Traffic::withhold(const std::string& id, Instant now) {
-  ignore(id);
-  withheld_any_ = true;
-  last_activity_ = now;
+void Traffic::withhold(const std::string& id) {
+  if (withheld_.size() < kMaxTracked) withheld_.insert(id);
 }
 
 void Traffic::note_activity(const Request& request, Instant now) {

@@ -44,8 +44,9 @@ class Traffic {
   void fail(const std::string& id, std::string_view why, Instant now);
   // It is not waited for, whether it has begun or not.
   void ignore(const std::string& id);
-  // The render itself made it fail, which is no fault of the page.
-  void withhold(const std::string& id, Instant now);
+  // The render itself makes it fail, which is no fault of the page. It is pending until the page has heard
+  // so.
+  void withhold(const std::string& id);
 
   const std::unordered_map<std::string, Request>& pending() const { return pending_; }
   Instant last_activity() const { return last_activity_; }
@@ -58,7 +59,7 @@ class Traffic {
   const std::string& gone() const { return gone_; }
   // The first failure that makes such an answer doubtful, or "".
   const std::string& outage() const { return outage_; }
-  bool withheld_any() const { return withheld_any_; }
+  bool withheld_any() const { return !withheld_.empty(); }
 
  private:
   void note_activity(const Request& request, Instant now);
@@ -73,7 +74,7 @@ class Traffic {
   std::string gone_;
   std::string outage_;
   std::unordered_set<std::string> ignored_;
-  bool withheld_any_ = false;
+  std::unordered_set<std::string> withheld_;
 };
 
 // A URL as it may appear in a reason: without its query, which can hold a key, and short.

@@ -171,7 +171,8 @@ class Sorter {
     const Reach reach = reach_of(sent);
     const bool repeatable = sent.replay.safety == Safety::reads && reach != Reach::none;
     // The site's own requests are cheap to probe. Any other must first be seen to matter.
-    if (repeatable && reach != Reach::metered) return add_source({sent.source, std::move(reading)});
+    if (repeatable && reach != Reach::metered && !names_a_collector(sent.seen.url))
+      return add_source({sent.source, std::move(reading)});
     if (!repeatable && answer.denied()) {
       if (!asks_who_is_signed_in(sent.seen)) add_failure(sent, answer);
       return;
@@ -229,7 +230,8 @@ class Sorter {
 
   void add_failure(const Sent& sent, const Answer& answer) {
     const ShapeId shape = shape_id(sent.source);
-    if (finding(static_cast<std::int64_t>(shape)) == Need::needless) return;
+    const Need presumed = names_a_collector(sent.seen.url) ? Need::needless : Need::needed;
+    if (finding(static_cast<std::int64_t>(shape)).value_or(presumed) == Need::needless) return;
     const bool repeatable = sent.replay.safety == Safety::reads && reach_of(sent) >= Reach::related;
     inputs_.failed.push_back(
         {shape, repeatable ? std::optional(sent.source) : std::nullopt, failure_of(sent, answer)});

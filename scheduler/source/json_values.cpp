@@ -31,17 +31,20 @@ std::string extended(const std::string& path, std::string_view step) {
 }
 
 // `place` is what each * in `path` stands for.
-void flatten_at(const json& value, const std::string& path, const std::string& place, Fields& fields) {
+void flatten_at(const json& value, const std::string& path, const std::string& place, Fields& fields,
+                std::map<std::string, ListSums>* lists) {
   if (!value.is_structured() || value.empty()) {
-    append_value(fields[path.empty() ? std::string(kBodyField) : path], place + value.dump());
+    const std::string text = value.dump();
+    append_value(fields[path.empty() ? std::string(kBodyField) : path], place + text);
+    if (lists != nullptr && !place.empty()) (*lists)[path].add(place, text);
     return;
   }
   for (const auto& item : value.items()) {
     if (value.is_array() || is_id(item.key())) {
-      flatten_at(item.value(), extended(path, "/*"), extended(place, item.key() + ":"), fields);
+      flatten_at(item.value(), extended(path, "/*"), extended(place, item.key() + ":"), fields, lists);
     } else {
-      flatten_at(item.value(), extended(path, (json::json_pointer() / item.key()).to_string()), place,
-                 fields);
+      flatten_at(item.value(), extended(path, (json::json_pointer() / item.key()).to_string()), place, fields,
+                 lists);
     }
   }
 }
@@ -94,8 +97,9 @@ void select(const json& value, std::string_view pointer, std::vector<const json*
   }
 }
 
-void flatten(const json& value, const std::string& prefix, Fields& fields) {
-  flatten_at(value, prefix, "", fields);
+void flatten(const json& value, const std::string& prefix, Fields& fields,
+             std::map<std::string, ListSums>* lists) {
+  flatten_at(value, prefix, "", fields, lists);
 }
 
 void flatten_in_any_order(const json& value, const std::string& prefix, Fields& fields) {

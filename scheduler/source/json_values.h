@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "scheduler/source/fields.h"
+#include "scheduler/source/list_sums.h"
 
 namespace prerenderd {
 
@@ -22,7 +22,9 @@ void select(const nlohmann::json& value, std::string_view pointer, std::vector<c
 
 // Adds one field per pointer to a leaf, after `prefix`. Array items, and members named by an id, share
 // a field under *, in which their order counts.
-void flatten(const nlohmann::json& value, const std::string& prefix, Fields& fields);
+// `lists` gets the sums of each such field.
+void flatten(const nlohmann::json& value, const std::string& prefix, Fields& fields,
+             std::map<std::string, ListSums>* lists = nullptr);
 
 // Adds a field that ends in kAnyOrder for each field of a list, and one for the items of each list, which
 // tells when two of them swap a value.

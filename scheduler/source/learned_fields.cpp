@@ -148,7 +148,7 @@ bool is_graphql_failure(const nlohmann::json& answer) {
 
 }  // namespace
 
-std::optional<Fields> learned_fields(const Answer& answer) {
+std::optional<Fields> learned_fields(const Answer& answer, Fields* list_sums) {
   static const Pattern kHtml(R"((?i)^\s*(text/html|application/xhtml))");
   static const Pattern kJson(R"((?i)^[^;]*[/+]json\s*(;|$))");
   static const Pattern kNotText(
@@ -165,7 +165,12 @@ std::optional<Fields> learned_fields(const Answer& answer) {
         body.empty() ? "" : fmt::format("#{:016x}", std::uint64_t(stable_hash(body)));
   } else if (const auto data = parse_json(body)) {
     if (is_graphql_failure(*data)) return std::nullopt;
-    flatten(*data, "", fields);
+    std::map<std::string, ListSums> lists;
+    flatten(*data, "", fields, list_sums != nullptr ? &lists : nullptr);
+    for (const auto& [name, sums] : lists) {
+      if (fields[name].size() > kMaxFieldValueBytes && list_sums->size() < kMaxFields)
+        (*list_sums)[name] = sums.text();
+    }
     flatten_in_any_order(*data, "", more);
   } else if (kJson.matches(answer.content_type)) {
     return std::nullopt;

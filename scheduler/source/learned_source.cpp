@@ -171,7 +171,8 @@ bool tells_shells_apart(std::string_view field) {
 }
 
 std::optional<Reading> read_learned(SourceKind kind, const Answer& answer, const Headers& headers) {
-  auto fields = learned_fields(answer);
+  Fields list_sums;
+  auto fields = learned_fields(answer, &list_sums);
   if (!fields) return std::nullopt;
   if (kind == SourceKind::assets) {
     std::erase_if(*fields, [](const auto& field) {
@@ -180,7 +181,7 @@ std::optional<Reading> read_learned(SourceKind kind, const Answer& answer, const
   }
   // Builds with fixed file times give a new shell the old one's ETag, and a shell is small.
   if (kind >= SourceKind::shell || is_shell(*fields, answer.body)) return Reading{std::move(*fields)};
-  return with_validators({std::move(*fields)}, headers);
+  return with_validators({.fields = std::move(*fields), .list_sums = std::move(list_sums)}, headers);
 }
 
 Reading with_validators(Reading reading, const Headers& response_headers) {
@@ -200,16 +201,26 @@ bool asks_for_query_text(const Answer& answer) {
   return answer.body.size() < 4096 && kUnknown.matches(answer.body);
 }
 
-bool is_beacon(const SeenRequest& seen, bool reads) {
+bool names_a_collector(std::string_view url) {
   static const Pattern kCollector(
       R"((?i)^[^?]*/(beacon|collect|track|analytics|telemetry|rum|pixel|ping|log)(\.\w+)?/?(\?|$))");
+  return kCollector.matches(url);
+}
+
+bool is_beacon(const SeenRequest& seen, bool reads) {
+  // A request that fails cannot be tried, so only what it says can tell that it reports a visit.
+  static const Pattern kVisit(
+      R"re((?i)"(anonymous_?id|distinct_id)"\s*:|(^|[&"])(event|event_?(name|type)|type|name|n|en|t))re"
+      R"re(("\s*:\s*"|=)\$?(page[ _-]?(view(ed)?|leave|load)|impression|LCP|CLS|INP|FCP|TTFB)("|&|$))re");
   if (seen.document) return false;
   const bool ok = Answer{seen.status}.ok();
   if (seen.method == "OPTIONS") return true;
-  // A read that is empty now may have content later.
-  if (ok && seen.response_body.empty() && !reads && seen.method != "GET" && seen.method != "HEAD")
-    return true;
-  return kCollector.matches(seen.url) && (!ok || seen.response_body.size() <= kMaxReceiptBytes);
+  // A read that is empty now may have content later, and a parcel is tracked too.
+  if (reads || seen.method == "GET" || seen.method == "HEAD")
+    return ok && seen.response_body.empty() && names_a_collector(seen.url);
+  if (!ok) return names_a_collector(seen.url) || kVisit.matches(seen.request_body);
+  return seen.response_body.empty() ||
+         (names_a_collector(seen.url) && seen.response_body.size() <= kMaxReceiptBytes);
 }
 
 }  // namespace prerenderd

@@ -26,7 +26,8 @@ SourceIdentity document_identity(const Replay& replay, const Reading& reading, s
 bool tells_shells_apart(std::string_view field);
 
 // Nothing for a failure: an error status, a firewall's answer, damaged JSON, or GraphQL errors with no data.
-std::optional<Fields> learned_fields(const Answer& answer);
+// `list_sums` gets those of each list that is too long to be kept whole.
+std::optional<Fields> learned_fields(const Answer& answer, Fields* list_sums = nullptr);
 
 // Reads a render's bytes and later probes alike.
 std::optional<Reading> read_learned(SourceKind kind, const Answer& answer, const Headers& headers);
@@ -35,6 +36,9 @@ Reading with_validators(Reading reading, const Headers& response_headers);
 
 // Whether a GraphQL server asks for the text of a query that it was given by its hash.
 bool asks_for_query_text(const Answer& answer);
+
+// Such an address is never probed before a page is seen to need it, since each probe might count as a visit.
+bool names_a_collector(std::string_view url);
 
 // True if the request only reports to the server, so that the page gets no data from it. `reads` says that it
 // is known not to write.

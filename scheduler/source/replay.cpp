@@ -73,20 +73,13 @@ class Parts {
 
  private:
   void read_header(const std::string& name, const std::string& value) {
-    static const Pattern kFromBrowser(
-        "^(:.*|sec-.*|if-.*|host|connection|content-length|user-agent|accept-encoding|cache-control|pragma|"
-        "priority|dnt|upgrade-insecure-requests|x-prerender)$");
-    static const Pattern kPerRequest(
-        "trace|baggage|newrelic|datadog|(request|correlation)-?id|nonce|timestamp");
-    static const Pattern kLikeKey(R"(^[\w.+/=-]{20,}$)");
     if (name.starts_with("x-http-method") || name.starts_with("x-method")) unsafe_ = true;
-    if (kFromBrowser.matches(name)) return;
+    const HeaderRole role = role_of_header(name, value);
+    if (role == HeaderRole::browser) return;
     if (value.size() > kMaxHeaderBytes || valid_text(value) != value) unsafe_ = true;
     if (name == "cookie") return read_cookies(value);
-    const bool key = name != "content-type" && name != "accept" && kLikeKey.matches(value) &&
-                     std::ranges::any_of(value, ascii::is_digit);
-    const bool secret = key || names_credential(name) || kPerRequest.matches(name);
-    (secret ? credentials_.headers : replay_.request.headers).emplace_back(name, value);
+    (role == HeaderRole::credential ? credentials_.headers : replay_.request.headers)
+        .emplace_back(name, value);
   }
 
   // A cookie such as `lang=de` chooses the content, and so is part of what is asked.
@@ -255,6 +248,20 @@ class Parts {
 };
 
 }  // namespace
+
+HeaderRole role_of_header(std::string_view name, std::string_view value) {
+  static const Pattern kFromBrowser(
+      "^(:.*|sec-.*|if-.*|host|connection|content-length|user-agent|accept-encoding|cache-control|pragma|"
+      "priority|dnt|upgrade-insecure-requests|x-prerender)$");
+  static const Pattern kPerRequest(
+      "trace|baggage|newrelic|datadog|(request|correlation)-?id|nonce|timestamp");
+  static const Pattern kLikeKey(R"(^[\w.+/=-]{20,}$)");
+  if (kFromBrowser.matches(name)) return HeaderRole::browser;
+  const bool key = name != "content-type" && name != "accept" && kLikeKey.matches(value) &&
+                   std::ranges::any_of(value, ascii::is_digit);
+  return key || names_credential(name) || kPerRequest.matches(name) ? HeaderRole::credential
+                                                                    : HeaderRole::question;
+}
 
 std::optional<Replay> replay_of(const SeenRequest& seen, std::span<const Pattern> reads) {
   return Parts(seen).read(reads);

@@ -29,6 +29,10 @@ struct Replay {
 inline constexpr std::size_t kMaxReplayUrlBytes = 8UL << 10;
 inline constexpr std::size_t kMaxReplayBodyBytes = 64UL << 10;
 
+// Whether a header is the browser's own, says who asks, or is part of what is asked.
+enum class HeaderRole { browser, credential, question };
+HeaderRole role_of_header(std::string_view name, std::string_view value);
+
 // `reads` is probe.reads. Nothing if the request has no web address.
 std::optional<Replay> replay_of(const SeenRequest& seen, std::span<const Pattern> reads = {});
 

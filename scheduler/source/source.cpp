@@ -4,6 +4,7 @@
 #include <array>
 
 #include "scheduler/source/learned_source.h"
+#include "scheduler/source/list_sums.h"
 
 namespace prerenderd {
 namespace {
@@ -80,6 +81,7 @@ std::vector<FieldChange> sift(Source& source, const History& prior, std::vector<
 // Makes `reading` the last one. True if that is a change.
 bool take(Source& source, const History& prior, const Reading* reading, std::vector<FieldChange> moves,
           Reader reader, WallTime now) {
+  const Fields sums_before = reading != nullptr && source.last ? std::move(source.last->list_sums) : Fields{};
   if (reading != nullptr) source.last = *reading;
   std::vector<FieldChange> change = sift(source, prior, std::move(moves), reader, now);
   if (reading != nullptr) source.read_at = now;
@@ -87,6 +89,13 @@ bool take(Source& source, const History& prior, const Reading* reading, std::vec
   ++source.version;
   source.changed_at = now;
   source.last_change = presentable(std::move(change));
+  for (FieldChange& one : source.last_change) {
+    // Values that are hidden are the same on both sides, and stay hidden.
+    if (one.from == one.to || !sums_before.contains(one.field) || !source.last->list_sums.contains(one.field))
+      continue;
+    one = ListSums::locate(one.field, sums_before.at(one.field), source.last->list_sums.at(one.field))
+              .value_or(one);
+  }
   return true;
 }
 

@@ -67,6 +67,7 @@ struct Reading {
   bool withholds = false;  // a change makes snapshots wrong, not just old
   std::string etag;
   std::string last_modified;
+  Fields list_sums;  // by field; see ListSums
 
   bool operator==(const Reading&) const = default;
 };

@@ -231,7 +231,7 @@ std::variant<std::vector<Snapshot>, RenderFailure> make_snapshots(const Render& 
     Snapshot& snapshot = snapshots.emplace_back();
     for (const auto& [name, value] : headers) snapshot.headers += fmt::format("{}: {}\r\n", name, value);
     snapshot.html_bytes = html.size();
-    if (!html.empty()) snapshot.body = gzip(html);
+    if (!html.empty()) snapshot.body.gzip = gzip(html);
     snapshot.facts = facts_of(device, capture->status, snapshot.headers, html);
     const auto document = std::ranges::find(render.seen, true, &SeenRequest::document);
     snapshot.shell_title = document != render.seen.end() && keeps_shell_title(document->response_body, html);

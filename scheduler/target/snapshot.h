@@ -6,6 +6,7 @@
 
 #include "scheduler/render/capture.h"
 #include "scheduler/source/inputs.h"
+#include "scheduler/target/body.h"
 
 namespace prerenderd {
 
@@ -54,7 +55,7 @@ struct Snapshot {
   SnapshotFacts facts;
   std::string headers;  // "name: value\r\n" lines
   std::size_t html_bytes = 0;
-  std::string body;          // gzip; empty if the HTML is
+  Body body;
   bool shell_title = false;  // the app left the title that its shell came with
 };
 

@@ -40,6 +40,9 @@ std::string file_name_of(std::string_view url, std::string_view extension, bool 
     const std::string part = part_of(segment);
     if (rest.empty() && part.ends_with(".html")) {
       stem = part.substr(0, part.rfind('.'));
+    } else if (part.ends_with(fmt::format(".{}", extension)) || part == "llms.txt") {
+      // A file may have that name too.
+      folder += std::string(part).replace(part.rfind('.'), 1, "%2E") + '/';
     } else {
       folder += part + '/';
     }

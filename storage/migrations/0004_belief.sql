@@ -41,10 +41,12 @@ ALTER TABLE targets
   ADD site    bigint NOT NULL DEFAULT 0,
   ADD dropped boolean NOT NULL DEFAULT false;           -- a sitemap listed it once
 
-DROP INDEX targets_due, targets_priority;
+DROP INDEX targets_due, targets_priority, targets_backlog;
 CREATE INDEX targets_due ON targets (site, interval_s, due_at);
 CREATE INDEX targets_priority ON targets (site, priority DESC, due_at) WHERE priority > 0;
-CREATE INDEX targets_site_backlog ON targets (site, backlog_rank DESC) WHERE backlog_rank IS NOT NULL;
+CREATE INDEX targets_backlog ON targets (site, backlog_rank DESC) WHERE backlog_rank IS NOT NULL;
+
+ALTER TABLE invalidations ADD handed integer NOT NULL DEFAULT 0; -- targets given to the backlog so far
 
 -- Pages that were found by a link.
 CREATE TABLE links (
@@ -118,12 +120,15 @@ ALTER TABLE sources
   ALTER fields DROP NOT NULL, ALTER fields DROP DEFAULT, -- null until it is first read
   ADD site           bigint NOT NULL DEFAULT 0,
   ADD credentials_id bigint,
+  ADD fan_out_paced  boolean NOT NULL DEFAULT false,    -- it has more pages to outdate than one step reaches
+  ADD fan_out_again  boolean NOT NULL DEFAULT false,    -- once it ends, for the pages that it had passed
   ADD read_at        timestamptz,
   ADD kind           smallint NOT NULL DEFAULT 1,
   ADD lane           smallint NOT NULL DEFAULT 1,
   ADD strays         smallint NOT NULL DEFAULT 0,
   ADD missed         boolean NOT NULL DEFAULT false,
   ADD ailment        text DEFAULT 'has not been probed yet', -- null while it is healthy
+  ADD list_sums      text,                              -- JSON: by field
   ADD history        text;                              -- JSON: by field
 
 -- A change that renders saw and left for the next probe to report is kept as a move of its field.
@@ -197,40 +202,4 @@ BEGIN
                    FROM baselines b JOIN sources s ON s.id = b.source_id WHERE b.target_id = target)
               AND (SELECT bool_and(gaps IS NULL AND route NOT IN (SELECT route FROM distrusted_routes))
                    FROM snapshots WHERE target_id = target), false);
-END $$;
-
--- What a request needs to know; the body only if its etag is not `known`. Planning this costs several times
--- what running it does. A function keeps its plan, behind a pooler too, and that plan must suit any size of table.
--- It looks at the page's sources itself, so that a change counts before its fan-out has reached the page.
-DROP FUNCTION look_up_page;
-CREATE FUNCTION look_up_page(target bigint, wanted smallint, known bigint, awaited_from real)
-RETURNS TABLE (url text, not_html boolean, outdated boolean, withheld boolean, invalidation_withholds boolean,
-               fresh_for float8, leased boolean, awaited boolean, backing_off boolean, failed_at float8,
-               rendered_at float8, recent_render float8, etag bigint, status smallint, html_bytes integer,
-               headers text, body bytea, changed_at float8, sources text)
-LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
-#variable_conflict use_column
-BEGIN
-  RETURN QUERY
-  SELECT t.url, not_html,
-         generation > rendered_generation OR s.behind
-           OR (attempts > 0 AND EXISTS (SELECT FROM suspicions WHERE suspicions.target_id = target)),
-         withheld_generation > rendered_generation OR s.wrong,
-         (SELECT bool_or(withhold) FROM invalidations WHERE created_at > rendered_from AND starts_with(t.url, prefix)),
-         date_part('epoch', rendered_at - now()) + interval_s,
-         lease_expires_at > now(), priority >= awaited_from, attempts > 0 AND t.due_at > now(),
-         date_part('epoch', failed_at), date_part('epoch', rendered_at),
-         CASE WHEN rendered_at > now() - interval '1 minute' THEN date_part('epoch', rendered_at - rendered_from) END,
-         etag, status, html_bytes, headers, CASE WHEN etag IS DISTINCT FROM known THEN body END,
-         date_part('epoch', coalesce(changed_at, stored_at)), s.lines
-  FROM targets t LEFT JOIN snapshots ON target_id = target AND device = wanted, LATERAL (
-    SELECT bool_or(b.version < s.version) AS behind, bool_or(b.version < s.version AND withholds) AS wrong,
-           string_agg(concat_ws(' ', s.id, changes, exposure_days, failures,
-                                date_part('epoch', now() - greatest(s.probed_at, t.rendered_from)),
-                                (rule IS NOT NULL AND EXISTS (
-                                   SELECT FROM canaries c WHERE c.rule = s.rule AND tripped
-                                     AND tripped_at > coalesce(s.probed_at, '-infinity')))::int,
-                                origin), ' ') AS lines
-    FROM baselines b JOIN sources s ON s.id = b.source_id WHERE b.target_id = target) s
-  WHERE t.id = target;
 END $$;

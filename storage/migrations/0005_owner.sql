@@ -7,6 +7,7 @@ CREATE TABLE unaudited (
   shell_title boolean NOT NULL DEFAULT false              -- only the render can tell this
 );
 INSERT INTO unaudited (target_id) SELECT DISTINCT target_id FROM snapshots;
+ALTER TABLE cluster ADD auditing_until timestamptz NOT NULL DEFAULT '-infinity'; -- one node has its turn until then
 
 CREATE TABLE audits (
   target_id bigint PRIMARY KEY REFERENCES targets ON DELETE CASCADE,

@@ -1,9 +1,12 @@
 // The only file that uses libpqxx, whose versions 6 and 7 differ.
 #include "storage/postgres/connection.h"
 
+#include <fcntl.h>
 #include <libpq-fe.h>
 #include <poll.h>
 #include <pqxx/pqxx>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -33,7 +36,8 @@ namespace {
 std::string our_settings(const std::string& scope) {
   std::string statements;
   for (const char* setting : {"statement_timeout = '5min'", "lock_timeout = '30s'", "jit = off",
-                              "idle_in_transaction_session_timeout = '1min'", "client_min_messages = error"})
+                              "idle_in_transaction_session_timeout = '1min'", "client_min_messages = error",
+                              "client_connection_check_interval = '1s'"})
     statements.append("SET ").append(scope).append(" ").append(setting).append(";");
   return statements;
 }
@@ -161,10 +165,11 @@ struct Connection::Session {
     connection.inhibit_reactivation(true);
 #endif
     // A pooler makes the process id up. Behind one the session is not ours, so each transaction sets its own.
-    pqxx::nontransaction alone(connection);
-    pooled = alone.exec("SELECT pg_backend_pid()")[0][0].as<int>() != connection.backendpid();
-    if (!pooled) alone.exec(our_settings("SESSION"));
+    pooled = backend() != connection.backendpid();
+    if (!pooled) pqxx::nontransaction(connection).exec(our_settings("SESSION"));
   }
+
+  int backend() { return pqxx::nontransaction(connection).exec("SELECT pg_backend_pid()")[0][0].as<int>(); }
 
   void begin() {
     transaction.emplace(connection);
@@ -182,6 +187,7 @@ Connection::Connection(std::string url) : url_(std::move(url)) {}
 Connection::~Connection() = default;
 
 Connection::Session& Connection::session() {
+  if (stop_.stop_requested()) throw Error("nobody waits for the answer any more");
   if (session_ && !session_->transaction) {
     // An idle connection has something to read only if the server said goodbye.
     pollfd socket{.fd = session_->connection.sock(), .events = POLLIN};
@@ -275,11 +281,32 @@ void Connection::copy(const std::string& table, const std::vector<std::string>& 
   });
 }
 
+void Connection::until(const std::stop_token& stop, const std::function<void()>& body) {
+  open();
+  // Hanging up never blocks, as a cancel request can. A copy of the descriptor cannot be closed under it.
+  struct Watch {
+    int socket;
+    std::stop_token& stop;
+    ~Watch() {
+      close(socket);
+      stop = {};
+    }
+  } const watch{fcntl(session_->connection.sock(), F_DUPFD_CLOEXEC, 0), stop_};
+  const std::stop_callback hang_up(stop, [&watch] { shutdown(watch.socket, SHUT_RDWR); });
+  stop_ = stop;
+  body();
+}
+
 void Connection::listen(const std::string& channel, int stop, const std::function<void()>& ready,
                         const std::function<void(const std::string&)>& deliver) {
   guarded([&] {
     Session open(url_);
-    const Receiver receiver(open.connection, channel, deliver);
+    // A transaction pooler would hand the listening session to its other clients. It shows itself by giving
+    // us another session, or ours to a second connection.
+    const int backend = open.backend();
+    const bool shared = open.pooled && (open.backend() != backend || Session(url_).backend() == backend);
+    std::optional<Receiver> receiver;
+    if (!shared) receiver.emplace(open.connection, channel, deliver);
     ready();
     for (;;) {
       open.connection.get_notifs();

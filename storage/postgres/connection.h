@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -101,8 +102,11 @@ class Connection {
   void copy(const std::string& table, const std::vector<std::string>& columns,
             const std::function<bool(std::string& tab_separated_row)>& next);
 
+  // Runs `body`. A stop, from any thread, ends its statement on the server too, and makes it throw.
+  void until(const std::stop_token& stop, const std::function<void()>& body);
+
   // Calls `deliver` with each payload on `channel` until the descriptor `stop` is readable.
-  // `ready` runs once the server is listening.
+  // `ready` runs once the server is listening. Behind a transaction pooler nothing is ever delivered.
   void listen(const std::string& channel, int stop, const std::function<void()>& ready,
               const std::function<void(const std::string&)>& deliver);
 
@@ -114,6 +118,7 @@ class Connection {
 
   std::string url_;
   std::unique_ptr<Session> session_;
+  std::stop_token stop_;
 };
 
 }  // namespace prerenderd::storage

@@ -1,4 +1,5 @@
 // A first ingest and an unchanged re-read, beside a bare COPY of as many rows on the same server.
+//   bench_ingest [URLS]   the larger size; the smaller is a tenth of it
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -60,6 +61,7 @@ double bare_copy(const Origin& origin, int urls) {
     const std::int64_t id = stable_hash(url);
     rows.push_back(fmt::format("{}\t{}\t{}", id, rfc3339(WallTime(sitemap::jitter(TargetId{id}, 24h))), url));
   }
+  db.query("SET statement_timeout = 0");
   db.query("CHECKPOINT");
   const auto start = Clock::now();
   auto next = rows.begin();
@@ -79,7 +81,7 @@ double timed_walk(const Daemon& daemon) {
   const auto start = Clock::now();
   daemon.post("/v1/sitemaps/walk");
   while (daemon.log().find("walk complete", logged) == std::string::npos) {
-    if (Clock::now() - start > 2min) throw std::runtime_error("no complete walk:\n" + daemon.log());
+    if (Clock::now() - start > 20min) throw std::runtime_error("no complete walk:\n" + daemon.log());
     std::this_thread::sleep_for(3ms);
   }
   return Seconds(Clock::now() - start).count();
@@ -134,17 +136,18 @@ void report(const Figures& run) {
              run.urls, run.copy, run.first, run.again, run.hit_p99 * 1000);
   judge("first ingest / COPY", run.first / run.copy, 2);
   judge("unchanged re-read / COPY", run.again / run.copy, 1);
-  judge("peak memory, MiB", run.peak, 200);
+  judge("peak memory, MiB", run.peak, 200 * std::max(1, run.urls / 1'000'000));
 }
 
 }  // namespace
 }  // namespace prerenderd::test
 
-int main() try {
+int main(int argc, char** argv) try {
   using namespace prerenderd::test;
-  const Figures small = measure(100'000);
+  const int urls = argc > 1 ? std::stoi(argv[1]) : 1'000'000;
+  const Figures small = measure(urls / 10);
   report(small);
-  const Figures large = measure(1'000'000);
+  const Figures large = measure(urls);
   report(large);
   fmt::print("Time per URL, larger / smaller\n");
   judge("first ingest", large.first / small.first * small.urls / large.urls, 1.5);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# In a fresh root: follows the README as a user who has git and sudo, and builds the package.
+# In a fresh root: follows the README as a user who has git and sudo, and builds the packages.
 set -euo pipefail
 # shellcheck source=tests/fresh_root/await.sh
 source "$(dirname "$0")/await.sh"
@@ -32,3 +32,8 @@ tests/run.sh | grep -v '^\[[0-9]*/[0-9]*\] '
 echo "tests/run.sh took $SECONDS s"
 
 deploy/build-package.sh | tail -n 1
+if ! cp /srv/old.deb ~/old.deb 2>/dev/null; then
+  git worktree add --quiet --detach ~/old 85def5f
+  ~/old/deploy/build-package.sh | tail -n 1
+  cp ~/old/build/release/prerenderd_*.deb ~/old.deb
+fi

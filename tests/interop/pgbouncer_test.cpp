@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "scheduler/base/pattern.h"
@@ -42,6 +43,12 @@ TEST_CASE("behind PgBouncer in transaction mode all works but notifications, wit
       {(find_postgres_programs().value() / "psql").string(), "-XAtc", "SHOW lock_timeout", pooled});
   REQUIRE(other.wait() == 0);
   CHECK(other.out() == "0\n");
+
+  const int stop = eventfd(1, EFD_CLOEXEC);
+  storage::Connection(pooled).listen(
+      "news", stop, [&] { CHECK(ours.query("SELECT pg_listening_channels()").empty()); },
+      [](const std::string&) {});
+  close(stop);
 
   Shop shop(2);
   const DaemonOptions options{

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "daemon/render/chromium/process.h"
 #include "support/catch.h"
 #include "support/postgres.h"
@@ -85,4 +87,47 @@ TEST_CASE("an incident is accepted from the status page", "[status-page]") {
   CHECK(status == 0);
   CHECK(mentions(driver.out(), "all that is held under " + shop.origin().url("/p/")));
   CHECK(eventually([&] { return open_incidents() == 0 && daemon.page(shop.page(1)).status == 404; }));
+}
+
+TEST_CASE("the status page tells sites apart, and names the item of a shared list that changed",
+          "[status-page]") {
+  std::array<Origin, 2> origins;
+  Origin& shop = origins[0];
+  Origin& docs = origins[1];
+  json prices = std::vector(300, 10);
+  for (Origin& origin : origins) {
+    origin.list({"/1", "/2", "/3"});
+    origin.set("/prices", {.body = prices.dump(), .type = "application/json"});
+  }
+  Postgres postgres;
+  const Daemon daemon(
+      {"",
+       postgres.url(),
+       {"render.engine=none", "render.warm_rate=100", "probe.interval=100ms", "probe.rate_per_second=200"},
+       fmt::format("[[sites]]\nname = 'shop'\norigins = ['{}']\n[[sites]]\nname = 'docs'\norigins = ['{}']\n"
+                   "routes = [{{ path = '^/private', exclude = true }}]",
+                   shop.url(), docs.url())});
+  for (const json& job : daemon.await_jobs(6)) {
+    const std::string url = job["url"];
+    const json source{{"url", url.substr(0, url.rfind('/')) + "/prices"}, {"body", prices.dump()}};
+    const json snapshot{{"device", "desktop"}, {"status", 200}, {"html", "Prices"}};
+    daemon.post("/v1/leases/results",
+                {{"results", {{{"lease", job["lease"]}, {"snapshots", {snapshot}}, {"sources", {source}}}}}});
+  }
+  daemon.await_metric(kPasses, daemon.metric(kPasses) + 2);
+  prices[250] = 12;
+  shop.set("/prices", {.body = prices.dump(), .type = "application/json"});
+  docs.set("/prices", {.status = 500});
+
+  const Program driver({"node", PRERENDERD_SOURCE_DIR "/tests/interop/status_page/sites.mjs",
+                        prerenderd::chromium::find_browser(""), daemon.admin_url()});
+  const int status = driver.wait();
+  INFO(driver.out() << driver.err());
+  REQUIRE(status == 0);
+  const json seen = json::parse(driver.out());
+  CHECK(seen["site"] == "shop");
+  CHECK(mentions(seen["overview"].get<std::string>(), "/250 10 → 12"));
+  CHECK_FALSE(mentions(seen["overview"].get<std::string>(), "Probes are failing"));
+  CHECK(seen["offersRender"] == false);
+  CHECK(daemon.get("/v1/pages?site=docs&prefix=/2")["pages"].size() == 1);
 }

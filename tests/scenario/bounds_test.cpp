@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <list>
+#include <set>
 
+#include "storage/claims.h"
 #include "support/catch.h"
 #include "support/daemon.h"
 #include "support/origin.h"
@@ -84,6 +86,56 @@ TEST_CASE_METHOD(OnePage, "a full disk shows in /readyz and the metrics, while p
   CHECK(daemon.call("GET", "/readyz").has("disk is full"));
   CHECK(eventually([&] { return daemon.metric("database_up") == 0; }));
   CHECK(daemon.page(origin.url("/a")).status == 200);
+}
+
+TEST_CASE_METHOD(OnePage, "slow reports share runs, leave connections for work, and end with their callers",
+                 "[bounds]") {
+  const auto blocked = [&] {
+    return postgres.number(
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = "
+        "'Lock'");
+  };
+  const auto await_callers = [&](int count) {
+    return eventually([&] {
+      return daemon.metric(R"(admission_slots_in_use{gate="misses",traffic_class="operator"})") == count;
+    });
+  };
+  std::list<Wire> callers;
+  const auto ask = [&](const std::string& path) {
+    callers.emplace_back(port_of(daemon.admin_url())).get(path, "Host: localhost\r\n");
+  };
+  // Only the status reads this table on a node that probes no metered origin.
+  storage::Connection locker(postgres.url());
+  locker.transaction([&] {
+    locker.query("LOCK TABLE origin_budgets");
+    for (int i = 0; i < 20; ++i) ask("/v1/status");
+    REQUIRE(await_callers(20));
+    CHECK(eventually([&] { return blocked() == 1; }));
+    for (int i = 0; i < 10; ++i) ask(fmt::format("/v1/status?retry={}", i));
+    REQUIRE(await_callers(30));
+    daemon.store(origin.url("/b"), "<h1>B</h1>" + kText);
+    CHECK(blocked() == 2);
+
+    callers.clear();
+    CHECK(eventually([&] { return blocked() == 0; }, 20s));
+    for (int i = 0; i < 20; ++i) ask("/v1/status");
+    REQUIRE(await_callers(20));
+  });
+  std::set<std::string> runs;
+  for (Wire& caller : callers) runs.insert(json::parse(caller.answer().body).at("now").get<std::string>());
+  CHECK(runs.size() <= 2);
+}
+
+TEST_CASE_METHOD(OnePage, "the renewal of a lease passes a locked row by", "[bounds]") {
+  daemon.post("/v1/refresh", {{"urls", {origin.url("/b"), origin.url("/c")}}});
+  std::vector<LeaseToken> tokens;
+  for (const json& job : daemon.await_jobs(2))
+    tokens.push_back(LeaseToken::parse(job["lease"].get<std::string>()).value());
+  storage::Connection locker(postgres.url());
+  locker.transaction([&] {
+    locker.query("SELECT FROM targets WHERE id = $1 FOR UPDATE", {tokens[0].target});
+    CHECK(storage::renew_leases(postgres.connection(), tokens, 1min, storage::Locked::skip).size() == 1);
+  });
 }
 
 TEST_CASE("junk URLs reach the origin at a pace, and leave room for listed pages", "[bounds]") {

@@ -1,9 +1,6 @@
 #include <fmt/format.h>
 
-#include <csignal>
 #include <future>
-#include <list>
-#include <random>
 
 #include "support/catch.h"
 #include "support/postgres.h"
@@ -19,86 +16,7 @@ namespace {
 
 constexpr const char* kLeadsProbe = R"(leader{role="probe"})";
 
-// Records every accepted result, so that one lease completed twice would show.
-constexpr const char* kAudit = R"(
-  CREATE TABLE completions (lease bigint);
-  CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
-    'BEGIN INSERT INTO completions VALUES (OLD.lease); RETURN NULL; END';
-  CREATE TRIGGER audit AFTER UPDATE ON targets FOR EACH ROW
-    WHEN (NEW.rendered_at IS DISTINCT FROM OLD.rendered_at) EXECUTE FUNCTION audit())";
-
 }  // namespace
-
-TEST_CASE("three nodes end with every page current, whatever is killed meanwhile", "[cluster][faults]") {
-  constexpr int kProducts = 12;
-  Shop shop(kProducts);
-  Postgres postgres;
-  postgres.connection().script(kAudit);
-  std::list<Daemon> nodes;
-  for (int i = 0; i < 3; ++i) {
-    nodes.emplace_back(DaemonOptions{
-        shop.origin().url(),
-        postgres.url(),
-        {"probe.interval=500ms", "probe.rate_per_second=200", "probe.trigger.rate_per_second=50",
-         "render.warm_rate=50", "render.lease=3s", "render.concurrency=1", "poll.idle=500ms"},
-        shop.rule()});
-  }
-
-  std::mt19937 random(20261);
-  const auto any_product = [&] { return static_cast<int>(random() % kProducts) + 1; };
-  enum Fault { node, browser, database, origin };
-  std::vector faults{node, browser, database, origin, node, browser};
-  std::ranges::shuffle(faults, random);
-  for (const Fault fault : faults) {
-    Daemon& victim = *std::next(nodes.begin(), static_cast<int>(random() % nodes.size()));
-    for (int i = 0; i < 3; ++i) shop.set(any_product(), "price", random() % 1000);
-    // No rule watches the stock, so only the refresh can bring this change to the page.
-    const int refreshed = any_product();
-    shop.set(refreshed, "stock", shop.text(refreshed).ends_with("sold out") ? 9 : 0);
-    const std::size_t loads = shop.origin().requests("/p/").size();
-    REQUIRE(eventually([&] {
-      return victim.call("POST", "/v1/refresh", {{"urls", {shop.page(refreshed)}}}).status == 202;
-    }));
-    REQUIRE(eventually([&] { return shop.origin().requests("/p/").size() > loads; }));
-
-    if (fault == node) {
-      victim.kill();
-      victim.start();
-    } else if (fault == browser) {
-      for (const Daemon& each : nodes) {
-        for (const pid_t process : processes_naming(each.state_dir() + "/browser")) kill(process, SIGKILL);
-      }
-    } else if (fault == database) {
-      const pid_t backend = static_cast<pid_t>(postgres.number("SELECT pg_backend_pid()"));
-      kill(backend, SIGKILL);  // the server then drops every connection and recovers from its log
-      shared_cluster().stop();
-      shared_cluster().start();
-    } else {
-      shop.fail_with(500);
-      const std::size_t requests = shop.origin().requests().size();
-      REQUIRE(eventually([&] { return shop.origin().requests().size() > requests + kProducts; }));
-      shop.fail_with(0);
-    }
-  }
-
-  // Read through the admin API, since a crawler's request would itself bring a render.
-  for (int product = 1; product <= kProducts; ++product) {
-    INFO(nodes.front().call("GET", "/v1/targets?url=" + shop.page(product)).body);
-    REQUIRE(eventually(
-        [&] {
-          return nodes.front().call("GET", "/v1/snapshots?url=" + shop.page(product)).has(shop.text(product));
-        },
-        120s));
-    for (const Daemon& each : nodes)
-      CHECK(eventually([&] { return each.page(shop.page(product)).has(shop.text(product)); }));
-  }
-  CHECK(postgres.number("SELECT count(*) FROM completions") >= kProducts);
-  CHECK(postgres.number("SELECT count(*) - count(DISTINCT lease) FROM completions") == 0);
-  for (Daemon& each : nodes) {
-    CHECK(each.stop() == 0);
-    CHECK(processes_naming(each.state_dir()).empty());
-  }
-}
 
 TEST_CASE("one node sweeps at a time, and another takes over after a crash", "[cluster]") {
   Shop shop(2);

@@ -289,3 +289,11 @@ TEST_CASE("no URL gives a file name with a special part", "[owner]") {
     CHECK(part.find_first_of(std::string("\\\0", 2)) == std::string::npos);
   }
 }
+
+TEST_CASE("no folder of an export has the name of a file", "[owner]") {
+  using prerenderd::file_name_of;
+  CHECK(file_name_of("https://a.example/about.html", "html") == "about.html");
+  CHECK(file_name_of("https://a.example/about.html/x", "html") == "about%2Ehtml/x/index.html");
+  CHECK(file_name_of("https://a.example/index.md", "md") == "index%2Emd/index.md");
+  CHECK(file_name_of("https://a.example/llms.txt", "md") == "llms%2Etxt/index.md");
+}

@@ -1,11 +1,14 @@
 #include "scheduler/sitemap/links.h"
+#include "scheduler/source/learned_source.h"
 #include "storage/backlog.h"
 #include "storage/incidents.h"
 #include "storage/invalidations.h"
 #include "storage/janitor.h"
 #include "storage/links.h"
+#include "storage/page_list.h"
 #include "storage/passes.h"
 #include "storage/serving.h"
+#include "storage/sites.h"
 #include "store.h"
 #include "support/catch.h"
 
@@ -15,6 +18,8 @@ using test::kVerified;
 using test::Store;
 
 namespace {
+
+constexpr std::array kOneSite{SiteId{}};
 
 Fields price(int amount) {
   return {{"price", std::to_string(amount)}};
@@ -28,7 +33,7 @@ struct Watched : Store {
     probe(1, price(10));
   }
   std::size_t trigger() { return storage::trigger(db, {{key(1).id}}, false); }
-  std::size_t backlog() { return storage::read_backlog(db, 10'000).size(); }
+  std::size_t backlog() { return storage::read_backlog(db, kOneSite, 10'000).size(); }
 };
 
 }  // namespace
@@ -144,14 +149,75 @@ TEST_CASE_METHOD(Store, "a shared source's change reaches every page once, in sh
   // A page that it has not reached yet is outdated all the same.
   CHECK(fan_out.touched_any);
   CHECK(storage::look_up_page(db, {"4999", TargetId{4999}}, Device::desktop, {}).value().outdated);
+  CHECK(storage::target_report(db, {"4999", TargetId{4999}})["outdated"] == true);
   while (fan_out.unfinished) fan_out = storage::continue_fan_outs(db, kVerified);
   CHECK(postgres.number("SELECT count(*) FROM targets WHERE generation = 1") == kPages);
   CHECK(!storage::find_drain_work(db).fan_outs);
 
-  const TargetId most_requested = storage::read_backlog(db, 1).at(0).target;
+  const TargetId most_requested = storage::read_backlog(db, kOneSite, 1).at(0).target;
   CHECK(most_requested == TargetId{kPages - 1});
   storage::trigger(db, {{most_requested}}, false);
-  CHECK(storage::read_backlog(db, kPages).size() == kPages - 1);
+  CHECK(storage::read_backlog(db, kOneSite, kPages).size() == kPages - 1);
+}
+
+TEST_CASE_METHOD(Watched, "the one item of a long list that changed is named", "[changes]") {
+  nlohmann::json items;
+  for (int i = 0; i < 300; ++i)
+    items.push_back({{"price", 10.5 + i}, {"name", fmt::format("Kettle number {}", i)}, {"token", i}});
+  const auto last_change = [&] {
+    const std::string body = nlohmann::json{{"items", items}}.dump();
+    Reading reading = read_learned(SourceKind::learned, {200, "application/json", body}, {}).value();
+    record(1, {Probe::Result::read, std::move(reading)});
+    return report(1)["sources"][0]["last_change"][0];
+  };
+  last_change();
+  items[250]["price"] = 1299.99;
+  CHECK(last_change() == nlohmann::json{{"field", "/items/250/price"}, {"from", "260.5"}, {"to", "1299.99"}});
+  items[77]["name"] = "A new kettle";
+  CHECK(last_change()["field"] == "/items/77/name");
+  items[78]["token"] = 5;
+  CHECK(last_change()["to"] == "(hidden)");
+  items[100]["price"] = items[200]["price"] = 1;
+  CHECK(last_change()["field"] == "/items/*/price");
+}
+
+TEST_CASE_METHOD(Watched, "a change of very many pages counts at once, and is written as they are triggered",
+                 "[changes]") {
+  constexpr int kPages = 30'000;
+  db.script(fmt::format(R"(
+    INSERT INTO targets (id, url, due_at, listed, rendered_at) SELECT n, n, now(), true, now() FROM generate_series(2, {0}) n;
+    INSERT INTO baselines (source_id, target_id, version) SELECT 1, n, 0 FROM generate_series(2, {0}) n; ANALYZE)",
+                        kPages));
+  const auto go_on = [&] {
+    while (storage::continue_fan_outs(db, kVerified).unfinished) continue;
+    return postgres.number("SELECT count(backlog_rank) FROM targets");
+  };
+  const auto trigger_all = [&] {
+    db.query("UPDATE targets SET backlog_rank = NULL WHERE backlog_rank IS NOT NULL");
+  };
+  const auto last_page = [&] {
+    return storage::target_report(db, {std::to_string(kPages), TargetId{kPages}});
+  };
+  probe(1, price(10));
+  probe(1, price(12));
+  CHECK(go_on() < 25'000);
+  CHECK(last_page()["generation"] == 0);
+  CHECK(last_page()["outdated"] == true);
+  const auto census = storage::take_census(db, 0ms);
+  CHECK(census["targets"]["outdated"] == kPages);
+  CHECK(census["backlog"]["trigger"] == kPages);
+  CHECK(storage::list_pages(db, {.state = "outdated", .after = kPages - 1, .limit = 1})["pages"].size() == 1);
+
+  // A second change lets the last pages have their turn before the first have another.
+  trigger_all();
+  probe(1, price(14));
+  go_on();
+  CHECK(last_page()["generation"] == 1);
+  trigger_all();
+  go_on();
+  CHECK_FALSE(storage::find_drain_work(db).fan_outs);
+  CHECK(postgres.number("SELECT count(*) FROM baselines JOIN sources s ON id = source_id WHERE "
+                        "baselines.version < s.version") == 0);
 }
 
 TEST_CASE_METHOD(Watched, "an invalidation is one row, feeds the backlog, and can be undone", "[changes]") {
@@ -163,7 +229,7 @@ TEST_CASE_METHOD(Watched, "an invalidation is one row, feeds the backlog, and ca
   CHECK(backlog() == 0);
   CHECK(report(12)["withheld"] == true);
   CHECK(report(2)["outdated"] == false);
-  while (storage::feed_invalidations(db)) continue;
+  while (storage::feed_invalidations(db) != storage::Fed::nothing) continue;
   CHECK(backlog() == 2);
 
   render(12, "12");
@@ -174,6 +240,31 @@ TEST_CASE_METHOD(Watched, "an invalidation is one row, feeds the backlog, and ca
   CHECK(!storage::undo_invalidation(db, id));
 }
 
+TEST_CASE_METHOD(Watched, "a small invalidation goes ahead of a long backlog and a large invalidation",
+                 "[changes]") {
+  db.query(R"(
+    INSERT INTO targets (id, url, due_at, listed, rendered_from, demand, asked_at, backlog_rank)
+    SELECT n, CASE WHEN n <= 3 THEN 'small/' WHEN n <= 8000 THEN 'large/' ELSE 'changed/' END || n, now() + interval '1 day',
+           true, now() - interval '1 hour', CASE WHEN n > 3 THEN 50 ELSE 0 END, now(), CASE WHEN n > 8000 THEN 50 END
+    FROM generate_series(1, 14000) n)");
+  storage::invalidate(db, "large/", false);
+  storage::invalidate(db, "small/", false);
+  CHECK(storage::feed_invalidations(db) == storage::Fed::pages_ahead);
+  while (storage::feed_invalidations(db) != storage::Fed::nothing) continue;
+  const auto head = storage::read_backlog(db, kOneSite, 6);
+  CHECK(std::ranges::count_if(head, [](const auto& one) { return one.target <= TargetId{3}; }) == 3);
+  // The rest of the large one waits for the backlog to shorten.
+  CHECK(postgres.number("SELECT count(backlog_rank) FROM targets WHERE url LIKE 'large/%'") < 5000);
+
+  storage::trigger(db, {{TargetId{1}, TargetId{9000}}}, false);
+  CHECK(postgres.number("SELECT id FROM targets WHERE id IN (1, 9000) ORDER BY priority DESC") == 1);
+}
+
+TEST_CASE_METHOD(Watched, "pages move to a site that no heartbeat has registered yet", "[changes]") {
+  CHECK_FALSE(storage::rehome_targets(db, {{"https://shop.example", SiteId{7}}}, TargetId{INT64_MIN}));
+  CHECK(postgres.number("SELECT site FROM targets") == 7);
+}
+
 TEST_CASE_METHOD(Watched, "a hint probes a page that has a source, and triggers one that has none",
                  "[changes]") {
   add(2);
@@ -181,7 +272,7 @@ TEST_CASE_METHOD(Watched, "a hint probes a page that has a source, and triggers 
   storage::hint_targets(db, {{key(1).id, key(2).id}});
   CHECK(storage::take_urgent_sources(db, "https://shop.example", 10).size() == 1);
   REQUIRE(backlog() == 1);
-  CHECK(storage::read_backlog(db, 1)[0].target == key(2).id);
+  CHECK(storage::read_backlog(db, kOneSite, 1)[0].target == key(2).id);
 }
 
 TEST_CASE_METHOD(Watched, "a change that no probe saw costs the route its verified interval", "[changes]") {

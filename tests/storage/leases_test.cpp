@@ -2,6 +2,7 @@
 #include <set>
 
 #include "scheduler/base/gzip.h"
+#include "storage/bodies.h"
 #include "storage/claims.h"
 #include "storage/janitor.h"
 #include "storage/nodes.h"
@@ -21,7 +22,8 @@ std::vector<int> pages_of(const std::vector<Lease>& leases) {
 }
 
 std::string stored_html(Store& store, int page) {
-  return gunzip(storage::snapshot_body(store.db, Store::key(page), Device::desktop).value(), 1 << 20).value();
+  return gunzip(storage::snapshot_body(store.db, Store::key(page), Device::desktop).value().gzip, 1 << 20)
+      .value();
 }
 
 const std::string kExpire =

@@ -69,6 +69,31 @@ TEST_CASE("--set beats the environment, which beats the file", "[config]") {
   CHECK(settings.interval_for("https://shop.example/") == 24h);
 }
 
+TEST_CASE("a store takes the usual variables, unless the settings say otherwise", "[config]") {
+  const config::Inputs aws{.environment = {{"AWS_ACCESS_KEY_ID", "id"},
+                                           {"AWS_SECRET_ACCESS_KEY", "secret"},
+                                           {"AWS_SESSION_TOKEN", "token"},
+                                           {"AWS_DEFAULT_REGION", "us-west-2"},
+                                           {"AWS_REGION", "eu-west-1"}}};
+  const std::string store = kSite + "[snapshots]\nstore = 's3://pages/shop/live/'\n";
+  const auto usual = load(store, aws);
+  CHECK(usual.errors.empty());
+  CHECK(usual.settings.object_store() ==
+        ObjectStore{"pages/shop/live", "https://s3.eu-west-1.amazonaws.com", "eu-west-1"});
+  CHECK(usual.settings.snapshots.session_token.reveal() == "token");
+
+  const auto own = load(store + "endpoint = 'http://s3.internal:8333/'\naccess_key_id = 'own'", aws).settings;
+  CHECK(own.object_store().value().endpoint == "http://s3.internal:8333");
+  CHECK(own.snapshots.access_key_id.reveal() == "own");
+  CHECK(own.snapshots.session_token.empty());
+
+  CHECK(load(store).errors.at(0).find("AWS_ACCESS_KEY_ID") != std::string::npos);
+  CHECK_FALSE(load(kSite, aws).settings.object_store());
+  CHECK(load(kSite, {.environment = {{"AWS_ENDPOINT_URL", "nonsense"}}}).errors.empty());
+  for (const std::string wrong : {"pages", "s3://", "s3://pages/../other", "s3://pages/a b", "s3://pages?x"})
+    CHECK(load(kSite + "[snapshots]\nstore = '" + wrong + "'", aws).errors.size() == 1);
+}
+
 TEST_CASE("every error is reported at once, with its key and line", "[config]") {
   const auto loaded = load(kSite + R"([render]
 concurency = 2

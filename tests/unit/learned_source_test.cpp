@@ -186,7 +186,7 @@ TEST_CASE("a finding that an outage may have caused lasts an hour, and none outl
 }
 
 TEST_CASE("a beacon is no input, unlike an empty answer to a GET", "[probe]") {
-  CHECK(is_beacon(get("/api/track?event=view")));
+  CHECK(is_beacon(answered(get("/api/track?event=view"), 204, "")));
   CHECK(is_beacon(answered(post("a=b"), 204, "")));
   CHECK_FALSE(is_beacon(post("a=b")));
   CHECK(inputs({answered(get("/e"), 204, "")}).sources.at(1).reading->fields == Fields{{"body", ""}});
@@ -195,6 +195,34 @@ TEST_CASE("a beacon is no input, unlike an empty answer to a GET", "[probe]") {
   head.method = "HEAD";
   head.response_headers.emplace_back("content-range", "*/12");
   CHECK(inputs({head}).sources.at(1).reading->fields.at("(total)") == "*/12");
+}
+
+TEST_CASE("a GET that is named like a collector is probed only if the page shows it", "[probe]") {
+  const SeenRequest track = get("/api/track?parcel=7");
+  const Question question = inputs({track}).questions.at(0);
+  const auto found = [&](Need need) {
+    return rules_with({.answers = {{question.key, need}, {static_cast<std::int64_t>(question.shape), need}}});
+  };
+  CHECK(inputs({track}, {}, found(Need::needless)).sources.size() == 1);
+  CHECK(inputs({track}, {}, found(Need::needed)).sources.size() == 2);
+  CHECK(inputs({}, {answered(track, 503)}).failed.empty());
+  CHECK(inputs({}, {answered(track, 503)}, found(Need::needed)).failed.size() == 1);
+}
+
+TEST_CASE("a POST that reports a visit costs nothing when it fails, unlike any other", "[probe]") {
+  const int status = GENERATE(0, 500);
+  const auto fails = [&](const std::string& body) {
+    SeenRequest seen = answered(post(body), status, "");
+    seen.url = "https://shop.example/api/e";
+    return !inputs({}, {seen}).failed.empty();
+  };
+  for (const char* body :
+       {R"({"event":"page_view"})", R"({"n":"pageview","u":"/"})", R"({"name": "LCP"})",
+        R"({"batch":[{"anonymousId":"a"}]})", "v=1&t=pageview", R"({"event":"$pageview"})"})
+    CHECK_FALSE(fails(body));
+  for (const char* body :
+       {R"({"event":12})", R"({"type":"page"})", R"({"name":"Impressionists"})", "q=pageview"})
+    CHECK(fails(body));
 }
 
 TEST_CASE("credentials are sent again, and are no part of a source", "[probe]") {

@@ -135,6 +135,17 @@ TEST_CASE("a trigger that was not done costs its own pass nothing", "[pacing]") 
   CHECK(queue.room() == 2);
 }
 
+TEST_CASE("a full queue gives the place of its least requested target to a more requested one", "[pacing]") {
+  TriggerQueue queue({.max_pending = 2});
+  queue.submit(TargetId{1}, 5);
+  queue.submit(TargetId{2}, 1);
+  CHECK(queue.submit(TargetId{3}, 1) == TriggerQueue::Submitted::queue_full);
+  CHECK(queue.submit(TargetId{4}, 9) == TriggerQueue::Submitted::queue_full);
+  CHECK(queue.start(kStart) == TargetId{4});
+  CHECK(queue.start(kStart + 1h) == TargetId{1});
+  CHECK(queue.depth() == 0);
+}
+
 TEST_CASE("stopping abandons what is pending, and not what is in flight", "[pacing]") {
   TriggerQueue queue({});
   fill(queue, 3);
@@ -142,8 +153,8 @@ TEST_CASE("stopping abandons what is pending, and not what is in flight", "[paci
   CHECK(queue.abandon() == 2);
   CHECK(queue.depth() == 0);
   CHECK(queue.in_flight() == 1);
-  CHECK(queue.holds(TargetId{0}));
-  CHECK_FALSE(queue.holds(TargetId{1}));
+  CHECK(queue.is_in_flight(TargetId{0}));
+  CHECK_FALSE(queue.is_in_flight(TargetId{1}));
   CHECK_FALSE(queue.start(kStart + 1h));
 }
 

@@ -88,7 +88,7 @@ TEST_CASE("a snapshot keeps safe headers only, and needs every device", "[schedu
       .captures = {{.status = 301, .headers = {{"location", "/new"}, {"set-cookie", "a=b"}}}}};
   const auto made = std::get<std::vector<Snapshot>>(make_snapshots(render, {{Device::desktop}}));
   CHECK(made.at(0).headers == "location: /new\r\n");
-  CHECK(made.at(0).body.empty());
+  CHECK(made.at(0).body.gzip.empty());
   CHECK(std::get<RenderFailure>(make_snapshots(render, {{Device::desktop, Device::mobile}})).reason ==
         "no snapshot for mobile");
   CHECK(std::holds_alternative<RenderFailure>(

@@ -7,7 +7,8 @@
  *   backlog: Record<'trigger' | 'render' | 'rendering' | 'trigger_oldest_seconds' | 'render_oldest_seconds', number>
  * }} Census
  * @typedef {Census & { version: string, origins: string[], paused: boolean, now: string, failing_sources: number,
- *   sites: { name: string }[], metered_origins: { advice: string }[], failing_channels: { name: string, failure: string }[],
+ *   sites: { name: string, origins: string[], sources: number, failing_sources: number }[],
+ *   metered_origins: { advice: string }[], failing_channels: { name: string, failure: string }[],
  *   incidents: { reason: string, since: string, until: string | null, pages: number, examples: string[], prefix: string | null }[],
  *   nodes: { name: string, version: string, roles: string[], leads: string[], started_at: string }[],
  *   pass: { running: boolean, ended_at: string | null, total: number, probed: number, rules_in_doubt: string[] },
@@ -40,23 +41,27 @@ export class NeedsToken extends Error {}
 export class Refused extends Error {
   /**
    * @param {number} status
-   * @param {{ error: string, summary?: string }} answer
+   * @param {{ error: string, summary?: string, because?: string }} answer
    */
-  constructor(status, { error, summary }) {
+  constructor(status, { error, summary, because }) {
     super(error);
     this.status = status;
     this.summary = summary;
+    this.because = because;
   }
 }
 
 /** @type {(error: unknown) => string} */
 export const cause = (error) => (error instanceof Refused ? error.message : 'The daemon did not answer.');
 
-let site = '';
+let site = sessionStorage.getItem('site') ?? '';
+
+export const chosenSite = () => site;
 
 /** @param {string} name is empty for all sites */
 export function useSite(name) {
   site = name;
+  sessionStorage.setItem('site', name);
 }
 
 /** @param {string} token */

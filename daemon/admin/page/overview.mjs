@@ -19,6 +19,10 @@ function verdict(status) {
   const pages = pagesOf(status);
   if (status.incidents.length) return ['bad', 'Many pages have turned worse at once. Crawlers keep getting the old snapshots.'];
   if (status.paused) return ['warn', 'Rendering is paused, so changes do not reach crawlers.'];
+  const down = status.sites.filter((site) => 2 * site.failing_sources > site.sources && status.origins.includes(site.origins[0]));
+  if (down.length && status.sites.length > 1) {
+    return ['bad', `Probes are failing for ${down.map(({ name }) => name).join(', ')}, so changes go unseen. Check that the site answers.`];
+  }
   if (2 * failing > sources) return ['bad', 'Probes are failing, so changes go unseen. Check that the site answers.'];
   if (targets.failing) return ['warn', `${pagesAre(targets.failing)} failing to render.`];
   if (pages === 0) return ['warn', 'No page is known yet.'];
@@ -54,7 +58,7 @@ function progress(status) {
   const bar = (done, total, unit) =>
     span(`${count(done)} of ${count(Math.max(done, total))} ${unit}`, make('progress', { value: done, max: total || 1 }));
   const found = `${count(walk.urls)} URLs, ${count(walk.created)} new, ${count(walk.unlisted)} unlisted, ${count(walk.skipped)} skipped`;
-  const lastWalk = walk.outcome ? span(`Ended ${walk.outcome} `, when(walk.ended_at), ', next ', when(walk.next_at)) : 'None yet';
+  const lastWalk = walk.outcome ? span(`${walk.outcome[0].toUpperCase()}${walk.outcome.slice(1)}, `, when(walk.ended_at), ', next ', when(walk.next_at)) : 'None yet';
   const lastPass = pass.ended_at ? span('Ended ', when(pass.ended_at), `, ${count(pass.probed)} probed`) : 'None yet';
   return facts({
     Rendered: bar(targets.rendered, pagesOf(status), 'pages'),
@@ -69,7 +73,7 @@ function progress(status) {
 function incidentNotice({ pages, since, until, reason, examples, prefix }) {
   const prefixes = prefix ? [prefix] : [...new Set(examples.map((url) => `${new URL(url).origin}/`))];
   return make('div', { class: 'notice incident', 'data-key': since },
-    make('b', {}, `Incident: ${pagesAre(pages)} held`), ', starting ', when(since), `. Of each: ${reason}.`,
+    make('b', {}, `Incident: ${pagesAre(pages)} held`), ', starting ', when(since), `. What happened to each: ${reason}.`,
     make('ul', {}, ...examples.map((url) => make('li', {}, targetLink(url)))),
     ...prefixes.map((under) => make('div', { class: 'actions' }, make('button', { 'data-accept': under }, 'Accept'),
       span(`If the site means it, this believes all that is held under ${under}. Otherwise that happens `, when(until), '.'))));

@@ -108,7 +108,7 @@ function difference({ field, from, to }) {
     if (isCut) [before, after] = [before.slice(0, length), after.slice(0, length)];
     while (before.length && before[0] === after[0]) [before, after] = [before.slice(1), after.slice(1)];
     while (before.length && before.at(-1) === after.at(-1)) [before, after] = [before.slice(0, -1), after.slice(0, -1)];
-    if (before.length + after.length === 0) return make('div', {}, `${field} differs past the part that is kept`);
+    if (before.length + after.length === 0) return make('div', {}, `${field} differs further down the list`);
     // An item of a list comes with its place in it or its id.
     const place = before.length === 1 && after.length === 1 && /^\d+:/.exec(before[0])?.[0];
     if (place && after[0].startsWith(place)) {

@@ -1,6 +1,6 @@
 // The loop that keeps the page up to date, and what the reader can do. The address holds either a view with its
 // filters, as "#view=pages&state=held", or a URL to explain.
-import { call, cause, get, NeedsToken, Refused, useSite, useToken } from './api.mjs';
+import { call, cause, chosenSite, get, NeedsToken, Refused, useSite, useToken } from './api.mjs';
 import { showOverview, showVerdict } from './overview.mjs';
 import { brief, byId, make, setClock, update } from './show.mjs';
 import { showTarget } from './target.mjs';
@@ -125,13 +125,15 @@ async function load() {
 }
 
 /**
- * A bare path means the first origin that has such a page.
+ * A bare path means the first origin that has such a page, or that excludes or has removed it.
  * @param {string} text
  */
 async function whole(text) {
   if (!text.startsWith('/')) return text;
   for (const origin of origins.length > 1 ? origins : []) {
-    if (await call(`v1/targets?url=${encodeURIComponent(origin + text)}`).catch(() => null)) return origin + text;
+    const known = await call(`v1/targets?url=${encodeURIComponent(origin + text)}`)
+      .catch((error) => error instanceof Refused && ['removed', 'excluded'].includes(error.because ?? ''));
+    if (known) return origin + text;
   }
   return (origins[0] ?? '') + text;
 }
@@ -168,6 +170,8 @@ addEventListener('hashchange', () => {
   load();
 });
 
+if (chosenSite()) sites.append(make('option', { 'data-key': chosenSite() }, chosenSite()));
+sites.value = chosenSite();
 followAddress();
 setInterval(showContact, 1000);
 for (;;) {

@@ -93,6 +93,7 @@ export async function showTarget(url, back) {
     [shownUrl, shownSnapshots, shown, awaited] = [url, '', undefined, null];
     for (const part of [outcome, details, snapshots]) part.replaceChildren();
     update(title, url);
+    refresh.hidden = true;
   }
   if (!url) return;
   /** @type {Promise<Target>} */
@@ -102,10 +103,13 @@ export async function showTarget(url, back) {
     update(details, facts({ Answer: make('b', {}, error.summary ?? 'None can be given.'), Why: error.message }));
     snapshots.replaceChildren();
     shownSnapshots = '';
+    // Only a URL that could become a target can be rendered.
+    refresh.hidden = error.because !== 'unknown';
   });
   if (url !== shownUrl || !target) return;
 
   shown = target;
+  refresh.hidden = target.removal !== null;
   followRender(target);
   update(title, target.url);
   update(details, ...describe(target));

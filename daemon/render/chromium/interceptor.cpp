@@ -97,7 +97,7 @@ void Interceptor::on_announced(const Json& event) {
 bool Interceptor::withhold(const std::string& network_id, const SeenRequest& request) {
   if (!visit_.request.without || request.method == "OPTIONS" || !visit_.request.without(request))
     return false;
-  visit_.traffic.withhold(network_id, Clock::now());
+  visit_.traffic.withhold(network_id);
   visit_.inputs.recording.ignore(network_id);
   return true;
 }

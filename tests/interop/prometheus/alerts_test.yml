@@ -35,6 +35,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - { series: 'prerenderd_store_requests_total{job="prerenderd-bad",method="PUT",outcome="failed"}', values: 0+6x200 }
+      - { series: 'prerenderd_store_requests_total{job="prerenderd-good",method="PUT",outcome="failed"}', values: 0+4x200 }
+      - { series: 'prerenderd_store_requests_total{job="prerenderd-bad",method="PUT",outcome="done"}', values: 0+94x200 }
+      - { series: 'prerenderd_store_requests_total{job="prerenderd-good",method="PUT",outcome="done"}', values: 0+96x200 }
+    alert_rule_test:
+      - alertname: PrerenderdStoreFailing
+        eval_time: 2h
+        exp_alerts:
+          - exp_labels: { job: prerenderd-bad, severity: critical, method: PUT }
+            exp_annotations: { summary: "Over 5% of PUT requests to the object store fail. Run prerenderd doctor." }
+
+  - interval: 1m
+    input_series:
       - { series: 'prerenderd_serve_requests_total{job="prerenderd-bad",result="refused"}', values: 0+6x200 }
       - { series: 'prerenderd_serve_requests_total{job="prerenderd-good",result="refused"}', values: 0+4x200 }
       - { series: 'prerenderd_serve_requests_total{job="prerenderd-bad",result="hit"}', values: 0+94x200 }

@@ -4,6 +4,7 @@
 #include "scheduler/render/directives.h"
 #include "scheduler/render/itinerary.h"
 #include "scheduler/render/recording.h"
+#include "scheduler/render/traffic.h"
 #include "support/catch.h"
 
 namespace prerenderd {
@@ -196,6 +197,32 @@ TEST_CASE("other origins do not crowd out the site's own requests", "[render-rul
   CHECK(list[9].url == kPage + "2999");
   CHECK(list[10].other_origin);
   CHECK(!render.unwatched.empty());
+}
+
+TEST_CASE("a withheld request is awaited until the page hears of its failure, which is no fault",
+          "[render-rules]") {
+  Traffic traffic(Instant{});
+  traffic.begin("1", {.kind = Traffic::Kind::data, .url = kPage, .own = true}, 1);
+  traffic.withhold("1");
+  CHECK(traffic.pending().size() == 1);
+  traffic.fail("1", "net::ERR_FAILED", {});
+  CHECK(traffic.pending().empty());
+  CHECK_FALSE(traffic.failure());
+}
+
+TEST_CASE("requests that differ only in a header are two, unless that says who asks", "[render-rules]") {
+  Recording recording;
+  int count = 0;
+  for (const auto& header :
+       Headers{{"range", "0-9"}, {"range", "10-19"}, {"x-request-id", "1"}, {"x-request-id", "2"}}) {
+    const std::string id = std::to_string(++count);
+    recording.send(id, {.url = kPage, .request_headers = {header}});
+    recording.answer(id, 200, {});
+    recording.complete(id, "body");
+  }
+  Render render;
+  recording.add_to(render);
+  CHECK(render.seen.size() == 3);
 }
 
 TEST_CASE("a request failed unless a retry was answered, in whatever order the browser tells",

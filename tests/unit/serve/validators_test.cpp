@@ -10,7 +10,7 @@ namespace {
 const WallTime kChanged(1'700'000'000'500ms);
 
 storage::StoredSnapshot stored(WallTime changed_at, int status = 200) {
-  return {.etag = 1, .status = status, .html_bytes = 4, .body = gzip("page"), .changed_at = changed_at};
+  return {.etag = 1, .status = status, .html_bytes = 4, .body = {gzip("page")}, .changed_at = changed_at};
 }
 
 http::Response answer(const std::shared_ptr<const Snapshot>& snapshot,
@@ -40,7 +40,7 @@ TEST_CASE("a page that changed and changed back has the later date", "[serve]") 
   const auto held = Snapshot::of(stored(kChanged), nullptr);
   CHECK(Snapshot::of(stored(kChanged), held) == held);
   storage::StoredSnapshot again = stored(kChanged + 1min);
-  again.body.clear();
+  again.body = {};
   const http::Response response =
       answer(Snapshot::of(again, held), {{"if-modified-since", http_date(kChanged)}});
   CHECK(gunzip(response.shared.body, 4) == "page");

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "daemon/node/node.h"
+#include "daemon/node/role.h"
+
+namespace prerenderd {
+
+// Moves bodies to where snapshots.store says, and deletes objects that nothing needs. It runs on the node
+// that leads the ingest role, so that nodes whose settings differ for a while do not undo each other's work.
+class Keeper : public Role {
+ public:
+  explicit Keeper(Node& node) : node_(node) {}
+  Task<> run() override;
+
+ private:
+  Task<> round();
+  // False if some bodies could not be moved.
+  Task<bool> move_all();
+  Task<> delete_unused();
+  bool goes_on() const;
+
+  Node& node_;
+  std::optional<ObjectStore> store_;  // as of the last round
+  Instant next_round_{};
+  Instant next_pass_{};
+};
+
+}  // namespace prerenderd

@@ -1,0 +1,84 @@
+-- Every object store that bodies were put in, so that they can still be read once the settings name another.
+CREATE TABLE stores (
+  id       bigint PRIMARY KEY,                          -- hash of location
+  location text NOT NULL,                               -- BUCKET/PREFIX
+  endpoint text NOT NULL,
+  region   text NOT NULL
+);
+
+-- With these two, the body is in that store and the column `body` is empty.
+ALTER TABLE snapshots
+  ADD store  bigint,
+  ADD digest bytea;                                     -- SHA-256 of the body, which names its object
+CREATE INDEX snapshots_objects ON snapshots (store, digest) WHERE store IS NOT NULL;
+
+-- Objects that perhaps no snapshot refers to. One is entered before it is written, and again whenever a snapshot
+-- lets go of it, so that none is ever forgotten and the store need not be listed.
+CREATE TABLE loose_objects (
+  store          bigint NOT NULL,
+  since          timestamptz NOT NULL DEFAULT now(),
+  deleting_until timestamptz,                           -- until then, a deletion may still reach the store
+  digest         bytea NOT NULL,
+  PRIMARY KEY (store, digest)
+);
+CREATE INDEX loose_objects_since ON loose_objects (since);
+
+-- Snapshots also go with their targets, so only a trigger sees each one go.
+CREATE FUNCTION follow_object() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  IF old.store IS NOT NULL THEN
+    INSERT INTO loose_objects (store, digest) VALUES (old.store, old.digest)
+    ON CONFLICT (store, digest) DO UPDATE SET since = now();
+  END IF;
+  DELETE FROM loose_objects WHERE store = new.store AND digest = new.digest;
+  RETURN NULL;
+END $$;
+CREATE TRIGGER object_taken AFTER INSERT ON snapshots FOR EACH ROW WHEN (new.store IS NOT NULL)
+EXECUTE FUNCTION follow_object();
+CREATE TRIGGER object_replaced AFTER UPDATE OF store, digest ON snapshots FOR EACH ROW
+WHEN (old.store IS NOT NULL OR new.store IS NOT NULL) EXECUTE FUNCTION follow_object();
+CREATE TRIGGER object_dropped AFTER DELETE ON snapshots FOR EACH ROW WHEN (old.store IS NOT NULL)
+EXECUTE FUNCTION follow_object();
+
+-- Where an object is, as words; null for a body in its row.
+CREATE FUNCTION object_address(store bigint, digest bytea) RETURNS text LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+  RETURN (SELECT concat_ws(' ', location, endpoint, region, encode(digest, 'hex')) FROM stores WHERE id = store);
+END $$;
+
+-- What a request needs to know; the body only if its etag is not `known`. Planning this costs several times
+-- what running it does. A function keeps its plan, behind a pooler too, and that plan must suit any size of table.
+-- It looks at the page's sources itself, so that a change counts before its fan-out has reached the page.
+DROP FUNCTION look_up_page;
+CREATE FUNCTION look_up_page(target bigint, wanted smallint, known bigint, awaited_from real)
+RETURNS TABLE (url text, not_html boolean, outdated boolean, withheld boolean, invalidation_withholds boolean,
+               fresh_for float8, leased boolean, awaited boolean, backing_off boolean, failed_at float8,
+               rendered_at float8, recent_render float8, etag bigint, status smallint, html_bytes integer,
+               headers text, body bytea, changed_at float8, sources text, object text)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY
+  SELECT t.url, not_html,
+         generation > rendered_generation OR s.behind
+           OR (attempts > 0 AND EXISTS (SELECT FROM suspicions WHERE suspicions.target_id = target)),
+         withheld_generation > rendered_generation OR s.wrong,
+         (SELECT bool_or(withhold) FROM invalidations WHERE created_at > rendered_from AND starts_with(t.url, prefix)),
+         date_part('epoch', rendered_at - now()) + interval_s,
+         lease_expires_at > now(), priority >= awaited_from, attempts > 0 AND t.due_at > now(),
+         date_part('epoch', failed_at), date_part('epoch', rendered_at),
+         CASE WHEN rendered_at > now() - interval '1 minute' THEN date_part('epoch', rendered_at - rendered_from) END,
+         etag, status, html_bytes, headers, CASE WHEN etag IS DISTINCT FROM known THEN body END,
+         date_part('epoch', coalesce(changed_at, stored_at)), s.lines,
+         CASE WHEN etag IS DISTINCT FROM known THEN object_address(store, digest) END
+  FROM targets t LEFT JOIN snapshots ON target_id = target AND device = wanted, LATERAL (
+    SELECT bool_or(b.version < s.version) AS behind, bool_or(b.version < s.version AND withholds) AS wrong,
+           string_agg(concat_ws(' ', s.id, changes, exposure_days, failures,
+                                date_part('epoch', now() - greatest(s.probed_at, t.rendered_from)),
+                                (rule IS NOT NULL AND EXISTS (
+                                   SELECT FROM canaries c WHERE c.rule = s.rule AND tripped
+                                     AND tripped_at > coalesce(s.probed_at, '-infinity')))::int,
+                                origin), ' ') AS lines
+    FROM baselines b JOIN sources s ON s.id = b.source_id WHERE b.target_id = target) s
+  WHERE t.id = target;
+END $$;
