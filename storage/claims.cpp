@@ -96,6 +96,7 @@ Param secrets(std::span<const LeaseToken> tokens) {
 }  // namespace
 
 Claim claim(Connection& connection, const ClaimRequest& request) {
+  const Connection::KeepPlans keep(connection);
   Claim claimed;
   for (const Row& row :
        connection.query(kClaim, {request.limit, request.routine_share, request.warm, request.lease,

@@ -38,7 +38,7 @@ std::vector<Duration> add_crawls(Connection& connection, std::span<const Crawl> 
         ON CONFLICT DO NOTHING
       ), firsts AS (
         SELECT key, min(b.at) AS at FROM feed f JOIN batch b USING (target_id)
-        WHERE f.target_id = ANY($3::bigint[]) AND news AND fetched_at IS NULL AND answer IN ('hit', 'rendered')
+        WHERE f.target_id = ANY($3::bigint[]) AND fetched_at IS NULL AND answer IN ('hit', 'rendered')
           AND b.at >= date_trunc('milliseconds', f.at)
         GROUP BY key
       )

@@ -30,6 +30,7 @@ void touch_any_page(Connection& connection) {
 
 TouchedPages pages_touched_since(Connection& connection, const std::optional<EventPosition>& position) {
   constexpr std::size_t kMostTargets = 100'000;
+  const Connection::KeepPlans keep(connection);
   // Transactions commit out of order, so the position is a snapshot and not the highest id seen. A restore,
   // a failover or a crash can use ids again, so it also holds the time of the statistics, which those reset.
   const Rows rows = connection.query(

@@ -53,6 +53,7 @@ std::vector<Detection> mark_outdated(Connection& connection, const std::vector<B
 FanOut step(Connection& connection, std::span<const SourceId> sources, bool from_start,
             Duration verified_interval) {
   if (sources.empty()) return {};
+  const Connection::KeepPlans plan_each(connection, false);
   // The lateral join yields each source's rows together, so only the last source can be cut short.
   const std::size_t limit = sources.size() + kTargetsPerStep;
   const Rows reached = connection.query(

@@ -20,7 +20,7 @@ constexpr Duration kFeedLasts = std::chrono::days(7);
 
 constexpr std::string_view kEventJson = R"(json_build_object(
   'id', id, 'at', rfc3339(at), 'type', type, 'url', url, 'site', (SELECT name FROM sites WHERE sites.id = site),
-  'reason', reason, 'news', news))";
+  'reason', reason))";
 
 // Transactions commit out of order, so a reader that follows ids taken at the insert would skip events.
 void number_events(Connection& connection) {
@@ -65,22 +65,25 @@ void add_to_feed(Connection& connection, const Event& event) {
   if (event.type == Event::Type::page_touched || event.type == Event::Type::any_page_touched) return;
   if (event.type == Event::Type::incident_began || event.type == Event::Type::incident_ended) {
     connection.query(R"(
-      INSERT INTO feed (type, site, incident_id, news, reason)
-      VALUES ($1, $2, $3, true, (SELECT worsening::json ->> 'reason' FROM incidents WHERE id = $3)))",
+      INSERT INTO feed (type, site, incident_id, reason)
+      VALUES ($1, $2, $3, (SELECT worsening::json ->> 'reason' FROM incidents WHERE id = $3)))",
                      {name_of(event.type), event.site, event.incident});
     return;
   }
-  // An added page is news if it came back, or if the site or its owner named it after the first walk.
-  // Following links goes on long after that walk, and a URL that only a crawler asked for may be anything.
-  connection.query(R"(
-    INSERT INTO feed (type, site, target_id, url, detected_at, news)
-    SELECT $1, t.site, t.id, t.url, s.detected_at,
-           $1 <> 'page.added' OR s.detected_at IS NOT NULL OR EXISTS (SELECT FROM feed WHERE target_id = t.id)
-           OR coalesce((listed OR asked_at IS NULL) AND t.known_since > w.ended_at + CASE
-                WHEN NOT listed AND EXISTS (SELECT FROM links WHERE target_id = t.id) THEN interval '1 day' ELSE '0' END, false)
-    FROM targets t LEFT JOIN first_walks w USING (site),
-         LATERAL (SELECT count(*) AS stored, max(change_seen_at) AS detected_at FROM snapshots WHERE target_id = t.id) s
-    WHERE t.id = ANY($2::bigint[]) AND ($1 = 'page.gone' OR stored > 0))",
+  // A first snapshot is news if its page was removed lately, or if the site or its owner named it after the
+  // first walk. Following links goes on long after that walk, and a URL that only a crawler asked for may be
+  // anything.
+  connection.query(fmt::format(R"(
+    INSERT INTO feed (type, site, target_id, url, detected_at)
+    SELECT $1, t.site, t.id, t.url, (SELECT max(change_seen_at) FROM snapshots WHERE target_id = t.id)
+    FROM targets t WHERE t.id = ANY({})
+      AND ($1 = 'page.gone' OR (SELECT count(*) FROM snapshots WHERE target_id = t.id) > 0))",
+                               event.type != Event::Type::page_added ? "$2::bigint[]" : R"(ARRAY(
+        SELECT target_id FROM feed WHERE target_id = ANY($2::bigint[])
+        UNION ALL
+        SELECT id FROM targets n JOIN first_walks w USING (site)
+        WHERE id = ANY($2::bigint[]) AND (listed OR asked_at IS NULL) AND known_since > w.ended_at + CASE
+          WHEN NOT listed AND EXISTS (SELECT FROM links WHERE target_id = n.id) THEN interval '1 day' ELSE '0' END))"),
                    {name_of(event.type), Param::array(event.targets)});
 }
 
@@ -104,11 +107,14 @@ json timeline_of(Connection& connection, TargetId target) {
     SELECT coalesce(json_agg(json_build_object('at', rfc3339(at), 'step', step, 'detail', detail)
                              ORDER BY date_trunc('milliseconds', at), place), '[]') FROM (
       SELECT s.* FROM (SELECT * FROM feed WHERE target_id = $1 ORDER BY key DESC LIMIT 5) f, LATERAL (VALUES
-        (CASE WHEN news THEN coalesce(detected_at, f.at) END, 1, 'changed', type),
+        (coalesce(detected_at, f.at), 1, 'changed', type),
         (CASE WHEN type <> 'page.gone' OR removal_of(url) IS NULL THEN f.at END, 2, 'rendered', 'a new snapshot'),
         (CASE WHEN NOT refused THEN indexnow_at END, 3, 'announced', 'to IndexNow'),
         (webhook_at, 3, 'announced', 'to the webhook')) s(at, place, step, detail)
       WHERE s.at IS NOT NULL
+      UNION ALL
+      (SELECT coalesce(changed_at, stored_at), 2, 'rendered', 'a new snapshot' FROM snapshots
+       WHERE target_id = $1 AND NOT EXISTS (SELECT FROM feed WHERE target_id = $1) LIMIT 1)
       UNION ALL
       (SELECT at, 4, 'fetched', format('by %s: %s, %s', crawler, status, answer) FROM crawls
        WHERE target_id = $1 ORDER BY id DESC LIMIT 10)) steps)",
@@ -121,7 +127,7 @@ std::optional<Announcement> take_for_webhook(Connection& connection) {
   return take(connection, kWebhook, [&](Announcement& taken, std::optional<std::int64_t> batch_end) {
     const Rows rows = connection.query(fmt::format(R"(
       SELECT key, id, type, at < now() - $1::interval, {} FROM feed
-      WHERE news AND webhook_at IS NULL AND id IS NOT NULL ORDER BY id LIMIT $2)",
+      WHERE webhook_at IS NULL AND id IS NOT NULL ORDER BY id LIMIT $2)",
                                                    kEventJson),
                                        {kSettling, kMaxWebhookEvents});
     // The batch that failed may have expired since.
@@ -137,7 +143,7 @@ std::optional<Announcement> take_for_webhook(Connection& connection) {
 std::optional<Announcement> take_for_indexnow(Connection& connection, SiteId site,
                                               const std::string& origin) {
   const std::string unsent =
-      "site = $1 AND news AND indexnow_at IS NULL AND starts_with(url, $2 || '/') AND url IS NOT NULL";
+      "site = $1 AND indexnow_at IS NULL AND starts_with(url, $2 || '/') AND url IS NOT NULL";
   if (!connection.query("SELECT EXISTS (SELECT FROM feed WHERE " + unsent + ")", {site, origin})[0].boolean(
           0))
     return std::nullopt;
@@ -183,8 +189,8 @@ Expired expire_feed(Connection& connection, std::span<const SiteId> indexnow_sit
       DELETE FROM feed WHERE key = ANY(ARRAY(
         SELECT key FROM (SELECT key, at FROM feed ORDER BY key LIMIT 10000) oldest WHERE at < now() - $1::interval))
       RETURNING *)
-    SELECT count(*), count(*) FILTER (WHERE news AND indexnow_at IS NULL AND url IS NOT NULL AND site = ANY($2::bigint[])),
-           count(*) FILTER (WHERE news AND webhook_at IS NULL)
+    SELECT count(*), count(*) FILTER (WHERE indexnow_at IS NULL AND url IS NOT NULL AND site = ANY($2::bigint[])),
+           count(*) FILTER (WHERE webhook_at IS NULL)
     FROM expired)",
                                      {kFeedLasts, Param::array(indexnow_sites)});
   return {rows[0].as<std::size_t>(0), rows[0].as<std::size_t>(1), rows[0].as<std::size_t>(2)};

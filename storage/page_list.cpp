@@ -44,7 +44,10 @@ class Search {
   explicit Search(const PageFilter& filter) : limit_(filter.limit) {
     after_ = filter.after ? "> " + bind(*filter.after) : "IS NOT NULL";
     if (filter.site) require("t.site = " + bind(*filter.site));
-    if (!filter.prefix.empty()) require("starts_with(t.url, " + bind(filter.prefix) + ")");
+    if (!filter.prefix.empty()) {
+      // URLs are ASCII, and two comparisons cost less than starts_with().
+      require(fmt::format("t.url >= {0} AND t.url < {0} || chr(127)", bind(filter.prefix)));
+    }
     for (const auto& [name, condition] : kStates) {
       if (name == filter.state) require(condition);
     }

@@ -38,6 +38,7 @@ void unsynced(Connection& connection, const std::function<void()>& body) {
 
 std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
                                        std::optional<std::int64_t> held) {
+  const Connection::KeepPlans keep(connection);
   const Rows rows = connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)",
                                      {key.id, device, held, priority::kDiscovered});
   const bool known = !rows.empty() && rows[0].view(0) == key.url;
@@ -67,10 +68,12 @@ std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key
 }
 
 void await_target(Connection& connection, TargetId target) {
+  const Connection::KeepPlans keep(connection);
   unsynced(connection, [&] { make_due(connection, std::array{target}, Urgency::awaited); });
 }
 
 bool discover_target(Connection& connection, const UrlKey& key) {
+  const Connection::KeepPlans keep(connection);
   bool created = false;
   unsynced(connection, [&] {
     created = connection
@@ -84,6 +87,7 @@ bool discover_target(Connection& connection, const UrlKey& key) {
 }
 
 Queueing queueing_of(Connection& connection, TargetId target) {
+  const Connection::KeepPlans keep(connection);
   // The limit bounds the work under a flood. A line that long is too long for any wait.
   const Rows rows = connection.query(R"(
     SELECT count(*) FILTER (WHERE line.due_at <= now() AND me.due_at <= now()

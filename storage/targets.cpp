@@ -252,6 +252,8 @@ class Batch {
 
 StoredResults store_results(Connection& connection, SiteId site, std::span<const Result* const> results,
                             const ResultPolicy& policy) {
+  // A kept plan expects about ten items in each array.
+  const Connection::KeepPlans keep(connection, results.size() <= 10);
   StoredResults stored;
   connection.transaction([&] { stored = Batch(connection, site, results, policy).write(); });
   return stored;

@@ -14,6 +14,7 @@ struct Event {
   enum class Type {
     page_touched,  // a request may get another answer, such as `stale`, although no content changed
     page_added,
+    page_back,  // after it was gone; others know it as added
     page_changed,
     page_gone,
     any_page_touched,
@@ -28,9 +29,9 @@ struct Event {
 };
 
 constexpr std::string_view name_of(Event::Type type) {
-  constexpr std::array<std::string_view, 7> kNames{"page.touched",  "page.added",  "page.changed",
-                                                   "page.gone",     "any.touched", "incident.began",
-                                                   "incident.ended"};
+  constexpr std::array<std::string_view, 8> kNames{"page.touched",   "page.added",    "page.added",
+                                                   "page.changed",   "page.gone",     "any.touched",
+                                                   "incident.began", "incident.ended"};
   return kNames.at(static_cast<std::size_t>(type));
 }
 

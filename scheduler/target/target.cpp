@@ -422,7 +422,8 @@ class Judge {
   void report(bool gone) {
     const bool had_page = !std::ranges::all_of(old_.snapshots, is_gone);
     if (gone == had_page) {
-      announce(gone ? Event::Type::page_gone : Event::Type::page_added);
+      using enum Event::Type;
+      announce(gone ? page_gone : old_.snapshots.empty() ? page_added : page_back);
     } else if (!gone && differs(&SnapshotFacts::content_hash)) {
       announce(Event::Type::page_changed);
     }

@@ -72,7 +72,7 @@ EXECUTE FUNCTION note_first_walk();
 
 ALTER TABLE snapshots ADD change_seen_at timestamptz;     -- when the change that this body shows was detected
 
--- The events that people and other programs follow, a row for each page or incident.
+-- The events that people and other programs follow, a row for each page or incident. The first fill has none.
 CREATE TABLE feed (
   key          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   id           bigint,                                    -- given after the commit, so that ids appear in order
@@ -84,7 +84,6 @@ CREATE TABLE feed (
   indexnow_at  timestamptz,                               -- when IndexNow took or refused it
   webhook_at   timestamptz,
   fetched_at   timestamptz,                               -- by a crawler, for the first time since
-  news         boolean NOT NULL,                          -- it is to be announced, which the first fill is not
   refused      boolean NOT NULL DEFAULT false,            -- by IndexNow
   type         text NOT NULL,
   url          text COLLATE "C",
@@ -93,8 +92,8 @@ CREATE TABLE feed (
 CREATE SEQUENCE feed_ids;
 CREATE INDEX feed_order ON feed (id, key);
 CREATE INDEX feed_target ON feed (target_id);
-CREATE INDEX feed_for_indexnow ON feed (site, key) WHERE news AND indexnow_at IS NULL AND url IS NOT NULL;
-CREATE INDEX feed_for_webhook ON feed (id) WHERE news AND webhook_at IS NULL;
+CREATE INDEX feed_for_indexnow ON feed (site, key) WHERE indexnow_at IS NULL AND url IS NOT NULL;
+CREATE INDEX feed_for_webhook ON feed (id) WHERE webhook_at IS NULL;
 
 -- Where announcements go: the webhook, and IndexNow for each origin.
 CREATE TABLE channels (

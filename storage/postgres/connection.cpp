@@ -12,6 +12,7 @@
 #include <atomic>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #if PQXX_VERSION_MAJOR < 7
 #include <pqxx/tablewriter>
@@ -42,6 +43,7 @@ std::string our_settings(const std::string& scope) {
   return statements;
 }
 
+constexpr Duration kPlansLast = 5s;
 constexpr std::string_view kReadOnly = "25006";
 
 std::atomic<std::chrono::steady_clock::time_point> full_until;
@@ -65,10 +67,21 @@ std::string with_defaults(const std::string& url) {
   return text + " client_encoding=UTF8";
 }
 
-pqxx::result execute(pqxx::transaction_base& work, std::string_view sql, std::span<const Param> params) {
-  std::vector<const char*> values;
-  for (const Param& param : params) values.push_back(param.text() ? param.text()->c_str() : nullptr);
-  return work.exec_params(std::string(sql), pqxx::prepare::make_dynamic_params(values));
+Rows rows_of(pqxx::result answer) {
+  const auto result = std::make_shared<pqxx::result>(std::move(answer));
+  // libpqxx 6 copies the statement's text for each field that is looked up by its place, but not to iterate.
+  Rows::Table table{result,
+                    {},
+                    std::max<std::size_t>(1, result->columns()),
+                    static_cast<std::size_t>(result->affected_rows())};
+  table.cells.reserve(result->size() * table.columns);
+  for (auto row = result->begin(), last = result->end(); row != last; ++row) {
+    for (auto field = row->begin(), end = row->end(); field != end; ++field)
+      table.cells.push_back(field->is_null() ? std::string_view()
+                                             : std::string_view(field->c_str(), field->size()));
+    if (result->columns() == 0) table.cells.emplace_back();
+  }
+  return Rows(std::move(table));
 }
 
 class Receiver : public pqxx::notification_receiver {
@@ -115,17 +128,12 @@ bool disk_is_full() {
   return std::chrono::steady_clock::now() < full_until.load();
 }
 
-bool Row::null(int column) const {
-  return (*result_)[static_cast<int>(index_)][column].is_null();
-}
-
-std::string_view Row::view(int column) const {
-  const auto field = (*result_)[static_cast<int>(index_)][column];
-  return {field.c_str(), field.size()};
-}
-
 std::string Row::bytes(int column) const {
-  return pqxx::binarystring((*result_)[static_cast<int>(index_)][column]).str();
+  std::size_t size = 0;
+  const std::unique_ptr<unsigned char, decltype(&PQfreemem)> plain(
+      PQunescapeBytea(reinterpret_cast<const unsigned char*>(view(column).data()), &size), &PQfreemem);
+  if (!plain) throw std::bad_alloc();
+  return {reinterpret_cast<const char*>(plain.get()), size};
 }
 
 double Row::real(int column) const {
@@ -150,14 +158,6 @@ std::optional<WallTime> Row::time(int column) const {
   return null(column) ? std::nullopt : std::optional(WallTime(duration(column)));
 }
 
-std::size_t Rows::size() const {
-  return result_->size();
-}
-
-std::size_t Rows::affected() const {
-  return result_->affected_rows();
-}
-
 struct Connection::Session {
   explicit Session(const std::string& url) : connection(with_defaults(url)), silence(connection) {
 #if PQXX_VERSION_MAJOR < 7
@@ -176,9 +176,42 @@ struct Connection::Session {
     if (pooled) transaction->exec(our_settings("LOCAL"));
   }
 
+  Rows execute(pqxx::transaction_base& work, std::string_view sql, std::span<const Param> params,
+               bool keep_plan) {
+    std::vector<const char*> values;
+    for (const Param& param : params) values.push_back(param.text() ? param.text()->c_str() : nullptr);
+    keep_plan = keep_plan && !pooled;
+    if (!pooled && keeps_plans != keep_plan) {
+      work.exec(keep_plan ? "SET plan_cache_mode = force_generic_plan" : "RESET plan_cache_mode");
+      keeps_plans = keep_plan;
+    }
+    if (!keep_plan)
+      return rows_of(work.exec_params(std::string(sql), pqxx::prepare::make_dynamic_params(values)));
+
+    if (const auto now = std::chrono::steady_clock::now(); now >= plans_good_until) {
+      work.exec("DISCARD PLANS");
+      plans_good_until = now + kPlansLast;
+    }
+    auto known = prepared.find(sql);
+    if (known == prepared.end()) {
+      const std::string name = "s" + std::to_string(prepared.size());
+      connection.prepare(name, std::string(sql));
+      known = prepared.emplace(sql, name).first;
+    }
+    return rows_of(work.exec_prepared(known->second, pqxx::prepare::make_dynamic_params(values)));
+  }
+
+  void roll_back() {
+    transaction.reset();
+    keeps_plans.reset();
+  }
+
   pqxx::connection connection;
   Silence silence;
   std::optional<pqxx::work> transaction;
+  std::map<std::string, std::string, std::less<>> prepared;  // names by statement
+  std::optional<bool> keeps_plans = false;                   // unknown after a rollback
+  Instant plans_good_until{};
   bool pooled = false;
   bool read_only = false;  // a new connection may reach the writer
 };
@@ -229,10 +262,9 @@ Rows Connection::query_with(std::string_view sql, std::span<const Param> params)
   }
   return guarded([&] {
     Session& open = *session_;
-    if (open.transaction)
-      return Rows(std::make_shared<pqxx::result>(execute(*open.transaction, sql, params)));
+    if (open.transaction) return open.execute(*open.transaction, sql, params, keep_plans_);
     pqxx::nontransaction alone(open.connection);
-    return Rows(std::make_shared<pqxx::result>(execute(alone, sql, params)));
+    return open.execute(alone, sql, params, keep_plans_);
   });
 }
 
@@ -250,10 +282,10 @@ void Connection::transaction(const std::function<void()>& body) {
       session_->transaction.reset();
       return;
     } catch (const Deadlock&) {
-      session_->transaction.reset();
+      session_->roll_back();
       if (attempt == 3) throw;
     } catch (...) {
-      if (session_) session_->transaction.reset();
+      if (session_) session_->roll_back();
       throw;
     }
   }

@@ -11,13 +11,10 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "storage/postgres/param.h"
-
-namespace pqxx {
-class result;
-}
 
 namespace prerenderd::storage {
 
@@ -29,10 +26,10 @@ struct Error : std::runtime_error {
 // Columns are read by position. Null reads as "", 0 or false.
 class Row {
  public:
-  Row(const pqxx::result* result, std::size_t index) : result_(result), index_(index) {}
+  Row(const std::string_view* cells, std::size_t columns) : cells_(cells), columns_(columns) {}
 
-  bool null(int column) const;
-  std::string_view view(int column) const;
+  bool null(int column) const { return cells_[column].data() == nullptr; }
+  std::string_view view(int column) const { return null(column) ? std::string_view("") : cells_[column]; }
   std::string text(int column) const { return std::string(view(column)); }
   std::string bytes(int column) const;
   bool boolean(int column) const { return view(column) == "t"; }
@@ -49,22 +46,30 @@ class Row {
 
   // Iteration over Rows.
   const Row& operator*() const { return *this; }
-  void operator++() { ++index_; }
+  void operator++() { cells_ += columns_; }
   bool operator==(const Row&) const = default;
 
  private:
-  const pqxx::result* result_;
-  std::size_t index_;
+  const std::string_view* cells_;
+  std::size_t columns_;
 };
 
 class Rows {
  public:
-  explicit Rows(std::shared_ptr<const pqxx::result> result) : result_(std::move(result)) {}
+  struct Table {
+    std::shared_ptr<const void> owner;    // of the bytes
+    std::vector<std::string_view> cells;  // row after row; one that is null points nowhere
+    std::size_t columns = 1;
+    std::size_t affected = 0;
+  };
+  explicit Rows(Table table) : table_(std::move(table)) {}
 
-  std::size_t size() const;
+  std::size_t size() const { return table_.cells.size() / table_.columns; }
   bool empty() const { return size() == 0; }
-  std::size_t affected() const;
-  Row operator[](std::size_t index) const { return {result_.get(), index}; }
+  std::size_t affected() const { return table_.affected; }
+  Row operator[](std::size_t index) const {
+    return {table_.cells.data() + index * table_.columns, table_.columns};
+  }
   Row begin() const { return (*this)[0]; }
   Row end() const { return (*this)[size()]; }
 
@@ -77,17 +82,31 @@ class Rows {
   }
 
  private:
-  std::shared_ptr<const pqxx::result> result_;
+  Table table_;
 };
 
 // One blocking connection, opened on first use and again after it breaks. Every call may throw Error.
-// It prepares nothing and keeps no session state, so it works behind a transaction pooler.
+// Behind a pooler it keeps no session state.
 class Connection {
  public:
   explicit Connection(std::string url);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection();
+
+  // Planning a statement that touches a few rows costs several times what running it does. While this lives,
+  // statements are planned once for any parameters, and again every few seconds as the tables grow.
+  class KeepPlans {
+   public:
+    explicit KeepPlans(Connection& connection, bool keep = true)
+        : connection_(connection), before_(std::exchange(connection.keep_plans_, keep)) {}
+    KeepPlans(const KeepPlans&) = delete;
+    ~KeepPlans() { connection_.keep_plans_ = before_; }
+
+   private:
+    Connection& connection_;
+    bool before_;
+  };
 
   void open();
   Rows query(std::string_view sql, std::initializer_list<Param> params = {}) {
@@ -119,6 +138,7 @@ class Connection {
   std::string url_;
   std::unique_ptr<Session> session_;
   std::stop_token stop_;
+  bool keep_plans_ = false;
 };
 
 }  // namespace prerenderd::storage

@@ -5,6 +5,7 @@
 
 #include "http/loop.h"
 #include "scheduler/base/gzip.h"
+#include "scheduler/target/snapshot.h"
 #include "storage/reports.h"
 #include "storage/sources.h"
 #include "support/postgres.h"
@@ -45,9 +46,9 @@ void fill(storage::Connection& db, long targets) {
     FROM generate_series(1, $1::bigint) n)",
            {targets, kOrigin + "/products/blue-cotton-shirt-", kRuns * kResultsInRun + 1000});
   db.query(R"(
-    INSERT INTO snapshots (target_id, etag, html_bytes, text_bytes, device, status, headers, body, marks, words)
-    SELECT id, id, 8, 1, 0, 200, '', $1, 0, repeat('0', 256) FROM targets)",
-           {storage::Bytea{gzip("<p>x</p>")}});
+    INSERT INTO snapshots (target_id, etag, html_bytes, text_bytes, device, status, headers, body, marks, words, content_hash)
+    SELECT id, id, 8, 1, 0, 200, '', $1, 0, repeat('0', 256), $2 FROM targets)",
+           {storage::Bytea{gzip("<p>x</p>")}, facts_of(Device::desktop, 200, "", "<p>x</p>").content_hash});
   db.query(R"(
     INSERT INTO sources (id, origin, method, url, body, headers, fields, probed_at, read_at, ailment, lane)
     SELECT id, $1, 'GET', url, '', '', '{"/name":"\"Blue cotton shirt\"","/price":"10"}', now(), now(), NULL, 0

@@ -156,7 +156,7 @@ void beside_nginx(int origins, std::size_t gzip_bytes, bool keep_alive) {
 double markdown_ms(std::size_t bytes) {
   constexpr int kTimes = 20;
   const std::string html = product_page(bytes);
-  const serve::Snapshot snapshot({.status = 200, .html_bytes = html.size(), .body = gzip(html)});
+  const serve::Snapshot snapshot({.status = 200, .html_bytes = html.size(), .body = {gzip(html)}});
   const std::clock_t began = std::clock();
   for (int i = 0; i < kTimes; ++i) snapshot.with(serve::Form::markdown, "https://shop.example/catalogue");
   return 1000.0 * static_cast<double>(std::clock() - began) / CLOCKS_PER_SEC / kTimes;

@@ -42,8 +42,7 @@ struct Receivers {
     return urls;
   }
   bool all_sent() {
-    return postgres.number(
-               "SELECT count(*) FROM feed WHERE news AND (indexnow_at IS NULL OR webhook_at IS NULL)") == 0;
+    return postgres.number("SELECT count(*) FROM feed WHERE indexnow_at IS NULL OR webhook_at IS NULL") == 0;
   }
 
   std::atomic<int> status = 200;
@@ -134,12 +133,40 @@ TEST_CASE_METHOD(Announcing, "only real changes are announced, and a URL once in
       hooked.push_back(event);
     }
   }
-  const json first_fill = daemon.get("/v1/events?limit=2");
-  for (const json& event : first_fill["events"]) CHECK(event["news"] == false);
-  const json later = daemon.get("/v1/events?after=" + first_fill["next"].get<std::string>());
-  CHECK(later["events"] == hooked);
+  const json first = daemon.get("/v1/events?limit=2");
+  const json later = daemon.get("/v1/events?after=" + first["next"].get<std::string>());
+  json polled = first["events"];
+  polled.insert(polled.end(), later["events"].begin(), later["events"].end());
+  CHECK(polled == hooked);
   CHECK(hooked.size() == 4);
   CHECK(daemon.get("/v1/events?after=" + later["next"].get<std::string>())["events"].empty());
+}
+
+TEST_CASE_METHOD(Receivers,
+                 "the webhook hears of an incident, of the pages that it took, and of their return",
+                 "[announce]") {
+  Origin origin;
+  origin.list({"/1", "/2", "/3", "/4", "/5", "/6"});
+  const Daemon daemon({origin.url(), postgres.url(),
+                       settings({"render.engine=none", "render.warm_rate=100", "probe.interval=0s"})});
+  for (const json& job : daemon.await_jobs(6)) daemon.complete(job, "Kettle");
+  const auto hears = [&](const std::string& type, int status) {
+    return eventually([&] {
+      for (const json& job : daemon.lease(100, 200)) daemon.complete(job, "Kettle", status);
+      return std::ranges::any_of(mock.requests("/hook"), [&](const Origin::Request& call) {
+        return json::parse(call.body)["type"] == type;
+      });
+    });
+  };
+  daemon.post("/v1/invalidations", {{"prefix", "/"}});
+  REQUIRE(hears("incident.began", 404));
+  CHECK(mock.requests("/hook").size() == 1);
+  daemon.post("/v1/accept", {{"prefix", "/"}});
+  CHECK(hears("incident.ended", 404));
+  CHECK(hears("page.gone", 404));
+  postgres.connection().query("DELETE FROM feed");
+  daemon.post("/v1/invalidations", {{"prefix", "/"}});
+  CHECK(hears("page.added", 200));
 }
 
 TEST_CASE_METHOD(Announcing, "an announcement outlasts refusals and a killed node", "[announce]") {

@@ -240,7 +240,7 @@ TEST_CASE_METHOD(Owned, "a removal lasts through walks, requests and renders unt
   CHECK(postgres.number("SELECT count(*) FROM snapshots") == 1);
   CHECK(pages("state=removed") == Paths{"/a", "/old/1", "/old/2", "/old/3"});
   CHECK(command({"explain", origin.url("/a")}).says("crawlers get 410"));
-  CHECK(postgres.number("SELECT count(*) FROM feed WHERE news") == 2);
+  CHECK(postgres.number("SELECT count(*) FROM feed") == 2);
 
   CHECK(command({"remove", "--undo", "1"}).status == 0);
   daemon->complete(daemon->await_jobs(1)[0], "Back");
