@@ -177,7 +177,7 @@ std::vector<Entry> entries() {
     {"admission.human.lookups", "4", integer(AT(admission.slots[1].lookups), 1, 1024), restart, "Other page requests at the database."},
     {"admission.human.misses", "16", integer(AT(admission.slots[1].misses), 1, 100'000), restart, "Other page requests waiting for a render or the origin."},
     {"admission.operator.lookups", "4", integer(AT(admission.slots[2].lookups), 1, 1024), restart, "Admin calls at the database."},
-    {"admission.operator.misses", "64", integer(AT(admission.slots[2].misses), 1, 100'000), restart, "Refreshes waiting for their batch, and callers waiting for a report."},
+    {"admission.operator.misses", "64", integer(AT(admission.slots[2].misses), 1, 100'000), restart, "Refreshes waiting for their batch. Callers waiting for a report may take half."},
     {"admission.worker.lookups", "16", integer(AT(admission.slots[3].lookups), 1, 1024), restart, "Lease calls at the database."},
     {"admission.worker.misses", "256", integer(AT(admission.slots[3].misses), 1, 100'000), restart, "Lease calls waiting for work."},
     {"admission.max_waiters", "1024", integer(AT(admission.max_waiters), 0, 1'000'000), restart, "Requests of one class that may wait at one gate."},

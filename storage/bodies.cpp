@@ -67,12 +67,13 @@ std::vector<std::string> announce_objects(Connection& connection, const ObjectSt
 }
 
 void note_lost(Connection& connection, const Object& object) {
-  // The row keeps its object, so that nothing is lost if the endpoint was merely the wrong one.
+  // The row keeps its object, so that nothing is lost if the endpoint was merely the wrong one. It gets a tag
+  // that still goes with its content, and that no render has.
   connection.query(R"(
-    WITH lost AS (UPDATE snapshots SET etag = 0 WHERE store = $1 AND digest = decode($2, 'hex') AND etag <> 0 RETURNING target_id)
+    WITH lost AS (UPDATE snapshots SET etag = $3 WHERE store = $1 AND digest = decode($2, 'hex') AND etag <> $3 RETURNING target_id)
     UPDATE targets SET backlog_rank = demand_now(demand, asked_at), backlog_at = now()
     WHERE id = ANY(ARRAY(SELECT target_id FROM lost)) AND backlog_rank IS NULL)",
-                   {object.store.id(), object.digest});
+                   {object.store.id(), object.digest, stable_hash(object.digest)});
 }
 
 bool has_stores(Connection& connection, const std::optional<ObjectStore>& present) {
@@ -139,24 +140,28 @@ std::size_t place_bodies(Connection& connection, std::span<const SnapshotBody> b
   return placed;
 }
 
-std::vector<Object> condemn_objects(Connection& connection, Duration kept) {
-  constexpr int kObjects = 200;
+Condemned condemn_objects(Connection& connection, const std::optional<ObjectStore>& store, Duration kept) {
+  constexpr std::size_t kObjects = 200;
   // Far longer than a request that was sent can take to arrive.
   constexpr Duration kDeleting = 10min;
-  std::vector<Object> condemned;
-  for (const Row& row : connection.query(R"(
-         WITH old AS MATERIALIZED (
-           SELECT store, digest, EXISTS (SELECT FROM snapshots s WHERE s.store = o.store AND s.digest = o.digest) AS used
-           FROM loose_objects o WHERE since < now() - $1::interval AND coalesce(deleting_until < now(), true)
-           ORDER BY since LIMIT $2 FOR UPDATE OF o SKIP LOCKED
-         ), used AS (
-           DELETE FROM loose_objects o USING old WHERE used AND (o.store, o.digest) = (old.store, old.digest)
-         )
-         UPDATE loose_objects o SET deleting_until = now() + $3::interval
-         FROM old WHERE NOT used AND (o.store, o.digest) = (old.store, old.digest)
-         RETURNING object_address(o.store, o.digest))",
-                                         {kept, kObjects, kDeleting}))
-    condemned.push_back(object_at(row.text(0)));
+  const Rows rows = connection.query(R"(
+    WITH old AS MATERIALIZED (
+      SELECT store, digest, store IS DISTINCT FROM $4::bigint
+                            OR EXISTS (SELECT FROM snapshots s WHERE s.store = o.store AND s.digest = o.digest OFFSET 0) AS stays
+      FROM loose_objects o WHERE since < now() - $1::interval AND coalesce(deleting_until < now(), true)
+      ORDER BY since LIMIT $2 FOR UPDATE OF o SKIP LOCKED
+    ), forgotten AS (
+      DELETE FROM loose_objects o USING old WHERE stays AND (o.store, o.digest) = (old.store, old.digest)
+    ), condemned AS (
+      UPDATE loose_objects o SET deleting_until = now() + $3::interval
+      FROM old WHERE NOT stays AND (o.store, o.digest) = (old.store, old.digest)
+    )
+    SELECT CASE WHEN NOT stays THEN object_address(store, digest) END FROM old)",
+                                     {kept, kObjects, kDeleting, id_of(store)});
+  Condemned condemned{.more = rows.size() == kObjects};
+  for (const Row& row : rows) {
+    if (!row.null(0)) condemned.objects.push_back(object_at(row.text(0)));
+  }
   return condemned;
 }
 

@@ -52,8 +52,13 @@ std::int64_t count_misplaced(Connection& connection, const std::optional<ObjectS
 // Gives each snapshot that has not changed meanwhile its object, or else its bytes. Gives how many.
 std::size_t place_bodies(Connection& connection, std::span<const SnapshotBody> bodies);
 
-// Some objects that nothing has referred to for `kept`. For a while none of them is written again.
-std::vector<Object> condemn_objects(Connection& connection, Duration kept);
+// Some objects of `store` that nothing has referred to for `kept`. For a while none of them is written again.
+// Those of any other store are only forgotten: this database may be a copy of one that still needs them.
+struct Condemned {
+  std::vector<Object> objects;
+  bool more = false;
+};
+Condemned condemn_objects(Connection& connection, const std::optional<ObjectStore>& store, Duration kept);
 // Once they are deleted.
 void forget_objects(Connection& connection, std::span<const Object> objects, Duration kept);
 

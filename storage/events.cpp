@@ -41,7 +41,8 @@ TouchedPages pages_touched_since(Connection& connection, const std::optional<Eve
     UNION ALL
     (SELECT NULL, target::text, type = $4
      FROM events LEFT JOIN LATERAL unnest(target_ids) AS target ON true
-     WHERE xid >= pg_snapshot_xmin($1) AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $3))",
+     WHERE xid >= pg_snapshot_xmin($1) AND xid < pg_snapshot_xmax(pg_current_snapshot()) -- a range is taken to be narrow
+       AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $3))",
       {position ? Param(position->snapshot) : std::nullopt, position ? Param(position->life) : std::nullopt,
        kMostTargets, name_of(Event::Type::any_page_touched)});
   TouchedPages changes{.all = rows.size() > kMostTargets};

@@ -1,7 +1,6 @@
 #include "storage/fan_out.h"
 
 #include <map>
-#include <set>
 
 #include "storage/events.h"
 
@@ -61,7 +60,8 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
     SELECT s.id, b.target_id, coalesce(b.version < s.version, NOT s.missed), s.version, s.withholds
     FROM sources s LEFT JOIN LATERAL (
       SELECT target_id, version FROM baselines
-      WHERE source_id = s.id AND target_id >= CASE WHEN $3 AND NOT s.fan_out_paced THEN $4 ELSE s.fan_out_from END
+      WHERE source_id = s.id AND target_id >= CASE WHEN $3 AND NOT (s.fan_out_paced AND s.changed_at >= now() - interval '1 ms')
+                                                     THEN $4 ELSE s.fan_out_from END
       ORDER BY target_id LIMIT $2) b ON true
     WHERE s.id = ANY($1::bigint[]) LIMIT $2)",
       {Param::array(sources), limit, from_start, kFirstTarget});
@@ -73,7 +73,6 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
   std::vector<TargetId> targets;
   std::vector<TargetId> outdated;
   std::vector<Behind> behind;
-  std::set<SourceId> outdating;
   for (const Row& row : reached) {
     resume_from[row.as<SourceId>(0)].reset();
     if (row.null(1)) continue;
@@ -81,7 +80,6 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
     if (!row.boolean(2)) continue;
     behind.push_back({row.as<SourceId>(0), targets.back(), row.as<int>(3), row.boolean(4)});
     outdated.push_back(targets.back());
-    outdating.insert(row.as<SourceId>(0));
   }
   FanOut result{.unfinished = reached.size() == limit};
   if (result.unfinished && !reached[limit - 1].null(1))
@@ -93,18 +91,21 @@ FanOut step(Connection& connection, std::span<const SourceId> sources, bool from
   result.touched = reverify(connection, targets, verified_interval);
   for (const Detection& detection : result.detections) result.touched.push_back(detection.target);
   touch_pages(connection, result.touched);
+  // A source that this step did not reach has the first target as its place.
   for (const Row& row : connection.query(
            R"(
+         WITH k AS (
+           SELECT s.id, target, CASE WHEN $3 THEN changed ELSE fan_out_paced END AS paced,
+                  CASE WHEN $3 THEN changed AND fan_out_paced ELSE fan_out_again END AS again
+           FROM unnest($1::bigint[], $2::bigint[]) AS k(id, target) JOIN sources s ON s.id = k.id,
+                LATERAL (SELECT coalesce(changed_at >= now() - interval '1 ms', false) AS changed) c
+           WHERE s.id = ANY($1::bigint[]) AND coalesce(target, fan_out_from) IS NOT NULL)
          UPDATE sources s
-         SET fan_out_from = coalesce(k.target, CASE WHEN fan_out_again OR ($4 AND fan_out_paced) THEN $5::bigint END),
-             fan_out_again = k.target IS NOT NULL AND (fan_out_again OR ($4 AND fan_out_paced)),
-             fan_out_paced = k.target IS NOT NULL AND (fan_out_paced OR s.id = ANY($3::bigint[]))
-         FROM unnest($1::bigint[], $2::bigint[]) AS k(id, target)
-         WHERE s.id = k.id AND s.id = ANY($1::bigint[]) AND coalesce(k.target, fan_out_from) IS NOT NULL
-         RETURNING fan_out_from IS NOT NULL)",
+         SET fan_out_from = CASE WHEN target = $4 AND again THEN fan_out_from WHEN again THEN coalesce(target, $4) ELSE target END,
+             fan_out_again = again AND target IS NOT NULL, fan_out_paced = paced AND (again OR target IS NOT NULL)
+         FROM k WHERE s.id = k.id RETURNING fan_out_from IS NOT NULL)",
            {Param::array(resume_from, [](auto& pair) { return pair.first; }),
-            Param::array(resume_from, [](auto& pair) { return pair.second; }), Param::array(outdating),
-            from_start, kFirstTarget}))
+            Param::array(resume_from, [](auto& pair) { return pair.second; }), from_start, kFirstTarget}))
     result.unfinished = result.unfinished || row.boolean(0);
   return result;
 }

@@ -8,10 +8,10 @@ namespace prerenderd::storage {
 // Carries what happened to sources to their targets, a bounded number at a time.
 //
 // Lookups compare a page's baselines with its sources, so a change counts at once, and its fan-out is needed
-// only to have pages rendered that nobody asks for. One that outdates more pages than a step reaches is
-// therefore paced: it goes on while its site's backlog is short, and writes pages no faster than they are
-// triggered. A later change does not send it back to its start, which would keep it from ever reaching its
-// last pages.
+// only to have pages rendered that nobody asks for. Past its first step it is therefore paced: it goes on
+// while its site's backlog is short, and writes pages no faster than they are triggered. A later change does
+// not send it back to its start, which would keep it from ever reaching its last pages. News of a source's
+// health reaches pages by the fan-out alone, and is not paced.
 
 // A target that a change has just made outdated.
 struct Detection {

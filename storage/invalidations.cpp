@@ -39,23 +39,25 @@ bool undo_invalidation(Connection& connection, std::int64_t id) {
 
 Fed feed_invalidations(Connection& connection) {
   constexpr int kScanned = 5000;
-  constexpr int kShortBacklog = 5000;
+  // A fan-out stops short of this, so it cannot keep an invalidation waiting.
+  constexpr int kShortBacklog = 25'000;
   // The nth page of an invalidation counts as if it had this many more requests a week, divided by n. So the
   // first pages of each go ahead of a long backlog, and of the later pages of any other.
   constexpr double kHeadStart = 1e6;
   // A first render in flight began before the invalidation too, so leased_at stands in for rendered_from.
   const Rows rows = connection.query(R"(
-    WITH next AS (
-      SELECT * FROM invalidations
-      WHERE NOT fed AND (handed < $3 OR (SELECT count(*) FROM (SELECT FROM targets WHERE backlog_rank IS NOT NULL
-                                                               ORDER BY site, backlog_rank DESC LIMIT $2) b) < $2)
-      ORDER BY handed >= $3, id LIMIT 1 FOR UPDATE
+    WITH behind AS MATERIALIZED (
+      SELECT site FROM (SELECT DISTINCT site FROM invalidations WHERE NOT fed AND handed >= $3) i
+      WHERE EXISTS (SELECT FROM targets WHERE site = i.site AND backlog_rank IS NOT NULL ORDER BY backlog_rank DESC OFFSET $2)
+    ), next AS (
+      SELECT * FROM invalidations WHERE NOT fed AND (handed < $3 OR site NOT IN (TABLE behind))
+      ORDER BY id LIMIT 1 FOR UPDATE
     ), scanned AS (
       SELECT id FROM targets
       WHERE EXISTS (SELECT FROM next) AND id >= (SELECT coalesce(fed_to + 1, -9223372036854775808) FROM next)
       ORDER BY id LIMIT $1
     ), covered AS (
-      SELECT t.id, demand_now(demand, asked_at) AS demand, handed FROM targets t, next
+      SELECT t.id, t.site, demand_now(demand, asked_at) AS demand, handed FROM targets t, next
       WHERE t.id = ANY(ARRAY(SELECT id FROM scanned)) AND starts_with(url, prefix) AND NOT not_html
         AND coalesce(rendered_from, leased_at) < created_at
       ORDER BY t.id FOR NO KEY UPDATE OF t
@@ -68,7 +70,7 @@ Fed feed_invalidations(Connection& connection) {
     )
     UPDATE invalidations i
     SET fed_to = (SELECT max(id) FROM scanned), fed = (SELECT count(*) FROM scanned) < $1,
-        handed = i.handed + (SELECT count(*) FROM covered)
+        handed = i.handed + (SELECT count(*) FROM covered), site = coalesce(i.site, (SELECT min(site) FROM covered))
     FROM next WHERE i.id = next.id RETURNING next.handed < least($3, i.handed))",
                                      {kScanned, kShortBacklog, kPagesAhead, kHeadStart});
   return rows.empty() ? Fed::nothing : rows[0].boolean(0) ? Fed::pages_ahead : Fed::some;

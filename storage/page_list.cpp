@@ -105,7 +105,9 @@ json describe(Connection& connection, const std::vector<TargetId>& ids) {
       'url', url, 'site', (SELECT name FROM sites WHERE id = t.site), 'state', CASE {} END,
       'listed', listed, 'verified', verified, 'rendered_at', rfc3339(rendered_at), 'failure', failure,
       'withheld', withheld_generation > rendered_generation OR EXISTS (
-        SELECT FROM invalidations i WHERE withhold AND starts_with(t.url, prefix) AND i.created_at > rendered_from),
+        SELECT FROM invalidations i WHERE withhold AND starts_with(t.url, prefix) AND i.created_at > rendered_from)
+        OR EXISTS (SELECT FROM baselines b JOIN sources s ON s.id = source_id
+                   WHERE target_id = t.id AND b.version < s.version AND withholds OFFSET 0),
       'status', (SELECT status FROM snapshots WHERE target_id = t.id ORDER BY device LIMIT 1),
       'title', (SELECT nullif(title, '') FROM audits WHERE target_id = t.id),
       'unverified_because', CASE WHEN verified OR not_html THEN '{{}}' ELSE unverified_because(t) END) ORDER BY id), '[]')

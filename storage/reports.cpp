@@ -9,51 +9,52 @@
 namespace prerenderd::storage {
 namespace {
 
-nlohmann::json json_of(const Rows& rows) {
-  return rows.empty() ? nlohmann::json() : nlohmann::json::parse(rows[0].view(0));
-}
-
-}  // namespace
-
-nlohmann::json take_census(Connection& connection, Duration max_age, Duration patience) {
-  auto stored = json_of(connection.query(R"(
-    SELECT counts FROM (SELECT * FROM census ORDER BY minute DESC LIMIT 1) latest
-    WHERE taken_at > now() - greatest($1::interval, CASE WHEN cost > interval '20 ms' THEN 50 * cost END)
-       OR cost > $2::interval)",
-                                         {max_age, patience}));
-  if (!stored.is_null()) return stored;
-  return json_of(connection.query(R"(
-    WITH invalidated AS MATERIALIZED (
-      -- One hash join for each length of prefix, however many invalidations there are.
-      SELECT DISTINCT t.id FROM (
+constexpr std::string_view kCount = R"(
+    WITH by_row AS (
+      SELECT site, count(*) AS pages, count(*) FILTER (WHERE listed) AS listed,
+             count(rendered_at) FILTER (WHERE NOT not_html) AS rendered, count(*) FILTER (WHERE not_html) AS not_html,
+             count(*) FILTER (WHERE generation = rendered_generation AND NOT not_html
+                                AND rendered_at + make_interval(secs => interval_s) > now()) AS current,
+             count(*) FILTER (WHERE verified) AS verified, count(failed_at) AS failing,
+             count(*) FILTER (WHERE generation > rendered_generation) AS outdated,
+             count(backlog_rank) AS waiting, min(backlog_at) AS waiting_since, min(due_at) AS due_since,
+             count(*) FILTER (WHERE due_at <= now()) AS due, count(*) FILTER (WHERE lease_expires_at > now()) AS leased
+      FROM targets GROUP BY site
+    ), causes(id, held, since) AS (
+      -- What outdates a page without its row saying so. First invalidations, with one hash join for each length
+      -- of prefix, however many there are.
+      SELECT t.id, false, NULL::timestamptz FROM (
         SELECT id, rendered_from, left(url, n) AS start
         FROM (SELECT DISTINCT length(prefix) AS n FROM invalidations) lengths, targets OFFSET 0) t
       JOIN (SELECT prefix, max(created_at) AS created_at FROM invalidations GROUP BY 1) i
         ON prefix = start AND created_at > rendered_from
-    ), behind AS MATERIALIZED (
-      -- A change has outdated these, and its fan-out has yet to reach them.
-      SELECT target_id AS id, min(changed_at) AS since FROM sources s JOIN baselines b ON source_id = s.id
-      WHERE fan_out_from IS NOT NULL AND b.version < s.version GROUP BY 1
-    ), pages AS (
-      SELECT t.*, rendered_at IS NOT NULL AND NOT not_html AS rendered, h.target_id IS NOT NULL AS held,
-             generation > rendered_generation OR i.id IS NOT NULL OR h.target_id IS NOT NULL OR b.id IS NOT NULL AS outdated,
-             backlog_rank IS NOT NULL OR b.id IS NOT NULL AS waits, least(backlog_at, b.since) AS waits_since
-      FROM targets t LEFT JOIN invalidated i USING (id) LEFT JOIN behind b USING (id)
-      LEFT JOIN suspicions h ON h.target_id = t.id
+      UNION ALL
+      SELECT target_id, false, changed_at FROM sources s JOIN baselines b ON source_id = s.id
+      WHERE fan_out_from IS NOT NULL AND b.version < s.version
+      UNION ALL
+      SELECT target_id, true, NULL FROM suspicions
+    ), caused AS MATERIALIZED (
+      SELECT id, bool_or(held) AS held, min(since) AS since FROM causes GROUP BY id
+    ), besides AS (
+      SELECT site, count(*) FILTER (WHERE held) AS held, count(*) FILTER (WHERE generation = rendered_generation) AS outdated,
+             count(*) FILTER (WHERE generation = rendered_generation AND NOT not_html
+                                AND rendered_at + make_interval(secs => interval_s) > now()) AS current,
+             count(since) FILTER (WHERE backlog_rank IS NULL) AS waiting, min(since) AS waiting_since
+      FROM caused JOIN targets USING (id) WHERE EXISTS (SELECT FROM caused) GROUP BY site
     ), groups AS MATERIALIZED (
       SELECT site, jsonb_build_object(
         'targets', jsonb_build_object(
-          'all', count(*), 'listed', count(*) FILTER (WHERE listed), 'rendered', count(*) FILTER (WHERE rendered),
-          'current', count(*) FILTER (WHERE rendered AND NOT outdated AND rendered_at + make_interval(secs => interval_s) > now()),
-          'verified', count(*) FILTER (WHERE verified), 'outdated', count(*) FILTER (WHERE outdated),
-          'failing', count(failed_at), 'held', count(*) FILTER (WHERE held), 'not_html', count(*) FILTER (WHERE not_html)),
+          'all', coalesce(sum(pages), 0), 'listed', coalesce(sum(listed), 0), 'rendered', coalesce(sum(rendered), 0),
+          'current', coalesce(sum(r.current - coalesce(b.current, 0)), 0), 'verified', coalesce(sum(verified), 0),
+          'outdated', coalesce(sum(r.outdated + coalesce(b.outdated, 0)), 0), 'failing', coalesce(sum(failing), 0),
+          'held', coalesce(sum(held), 0), 'not_html', coalesce(sum(not_html), 0)),
         'backlog', jsonb_build_object(
-          'trigger', count(*) FILTER (WHERE waits), 'render', count(*) FILTER (WHERE due_at <= now()),
-          'rendering', count(*) FILTER (WHERE lease_expires_at > now()),
-          'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(waits_since))), 0),
-          'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_at))), 0))) AS counts
-      FROM pages GROUP BY ROLLUP (site)
-    ), probed AS (
+          'trigger', coalesce(sum(r.waiting + coalesce(b.waiting, 0)), 0), 'render', coalesce(sum(due), 0),
+          'rendering', coalesce(sum(leased), 0),
+          'trigger_oldest_seconds', coalesce(round(date_part('epoch', now() - min(least(r.waiting_since, b.waiting_since)))), 0),
+          'render_oldest_seconds', greatest(round(date_part('epoch', now() - min(due_since))), 0))) AS counts
+      FROM by_row r LEFT JOIN besides b USING (site) GROUP BY ROLLUP (site)
+    ), probed AS MATERIALIZED (
       SELECT site, count(*) AS sources, count(*) FILTER (WHERE failures > 0) AS failing FROM sources GROUP BY site
     ), totals AS MATERIALIZED (
       -- The row with no site is the whole cluster's.
@@ -71,7 +72,27 @@ nlohmann::json take_census(Connection& connection, Duration max_age, Duration pa
     )
     INSERT INTO census SELECT date_trunc('minute', now()), now(), clock_timestamp() - now(), counts FROM counted
     ON CONFLICT (minute) DO UPDATE SET taken_at = excluded.taken_at, cost = excluded.cost, counts = excluded.counts
-    RETURNING counts)"));
+    RETURNING counts)";
+
+nlohmann::json json_of(const Rows& rows) {
+  return rows.empty() ? nlohmann::json() : nlohmann::json::parse(rows[0].view(0));
+}
+
+}  // namespace
+
+nlohmann::json take_census(Connection& connection, Duration max_age, Duration patience) {
+  auto stored = json_of(connection.query(R"(
+    SELECT counts FROM (SELECT * FROM census ORDER BY minute DESC LIMIT 1) latest
+    WHERE taken_at > now() - greatest($1::interval, CASE WHEN cost > interval '20 ms' THEN 50 * cost END)
+       OR cost > $2::interval)",
+                                         {max_age, patience}));
+  if (!stored.is_null()) return stored;
+  connection.transaction([&] {
+    // Ids are hashes, so any other kind of join reads these tables at random.
+    connection.script("SET LOCAL enable_mergejoin = off; SET LOCAL enable_nestloop = off");
+    stored = json_of(connection.query(kCount));
+  });
+  return stored;
 }
 
 nlohmann::json census_of_site(const nlohmann::json& census, SiteId site) {

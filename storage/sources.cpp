@@ -283,12 +283,19 @@ void set_rule_sources(Connection& connection, SiteId site, std::span<const RuleS
         DELETE FROM baselines b USING wanted w, sources s
         WHERE b.target_id = ANY($1::bigint[]) AND b.target_id = w.target_id AND s.id = b.source_id
           AND s.rule IS NOT NULL AND b.source_id IS DISTINCT FROM w.source_id
-        RETURNING b.target_id
+        RETURNING b.target_id, b.version < s.version AS behind, s.withholds
+      ), outdated AS (
+        -- The baseline was all that knew of a change whose fan-out has not come this far.
+        UPDATE targets t
+        SET generation = generation + 1, withheld_generation = CASE WHEN withholds THEN generation + 1 ELSE withheld_generation END,
+            detected_at = coalesce(detected_at, now()), backlog_at = coalesce(backlog_at, now()),
+            backlog_rank = greatest(backlog_rank, demand_now(demand, asked_at))
+        FROM dropped WHERE behind AND t.id = target_id
       ), gapped AS (
         UPDATE snapshots SET gaps = coalesce(gaps, '[{"why": "Its rule has changed since it was rendered."}]')
         WHERE target_id = ANY(ARRAY(SELECT target_id FROM dropped))
       )
-      SELECT id FROM targets WHERE verified AND id = ANY(ARRAY(TABLE added UNION TABLE dropped)))",
+      SELECT id FROM targets WHERE verified AND id = ANY(ARRAY(TABLE added UNION SELECT target_id FROM dropped)))",
                                      {targets, ids})
                               .ids<TargetId>();
     touch_pages(connection, reverify(connection, replaced, verified_interval));

@@ -55,7 +55,7 @@ Finding check_store(const config::Settings& settings) {
     return {warning, fmt::format("{} bodies have yet to move to {}", elsewhere, place),
             "Keep their former store and its keys until then. A node with the ingest role moves them."};
   }
-  return {ok, store ? place + " takes, gives and deletes objects" : "bodies are kept in PostgreSQL"};
+  return {ok, store ? place + " takes, gives and deletes objects" : "new bodies are kept in PostgreSQL"};
 }
 
 }  // namespace prerenderd

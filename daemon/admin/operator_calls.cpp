@@ -125,6 +125,11 @@ Task<Response> set_paused(Call& call, bool paused) {
 }  // namespace
 
 Task<json> report(Call& call, Reports::Query work) {
+  // Refreshes wait at the same gate.
+  const int slots =
+      call.services.node.settings->admission.slots.at(static_cast<std::size_t>(call.traffic_class)).misses;
+  if (2 * call.services.reports.callers() >= slots)
+    throw Refusal(503, "too many callers wait for reports; try again");
   const auto slot = co_await call.enter(Gate::misses);
   co_return co_await call.services.reports.answer(call.request, std::move(work));
 }

@@ -12,12 +12,14 @@ Task<nlohmann::json> Reports::answer(const http::Request& request, Query query) 
   const auto [place, first] = waiting_.try_emplace(target, std::make_shared<Run>());
   const std::shared_ptr<Run> run = place->second;
   ++run->callers;
+  ++callers_;
   if (first) runs_.spawn("a report", perform(target, run, std::move(query)));
 
   const http::Request::Watch leaving(request, run->ended);
   co_await run->ended.wait_until(
       [&] { return run->report || !run->failure.empty() || request.client_left(); },
       Clock::now() + kPatience);
+  --callers_;
   if (run->report) co_return *run->report;
   if (--run->callers == 0) {
     run->deserted.request_stop();

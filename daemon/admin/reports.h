@@ -24,6 +24,7 @@ class Reports {
   // `query` must own what it uses, and depend on nothing but the request's target and the settings.
   // Throws storage::Error.
   Task<nlohmann::json> answer(const http::Request& request, Query query);
+  int callers() const { return callers_; }
   Task<> join() { return runs_.join(); }
 
  private:
@@ -40,6 +41,7 @@ class Reports {
   Node& node_;
   std::map<std::string, std::shared_ptr<Run>> waiting_;  // by the request's target
   std::set<std::string> running_;
+  int callers_ = 0;
   Signal moved_;
   TaskGroup runs_;
 };

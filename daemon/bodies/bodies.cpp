@@ -77,10 +77,13 @@ Task<bool> Bodies::for_each(std::size_t count, std::function<Task<bool>(std::siz
   co_return done == count;
 }
 
-Task<Bodies::Outcome> Bodies::read(Body& body) {
+Task<Bodies::Outcome> Bodies::read(Body& body, FormerStore former) {
   if (!body.object) co_return Outcome::done;
   try {
-    const Outcome outcome = co_await call("GET", *body.object, &body.gzip);
+    Outcome outcome = co_await call("GET", *body.object, &body.gzip);
+    if (outcome == Outcome::failed && former == FormerStore::give_up &&
+        body.object->store.location != node_.settings->snapshots.store)
+      outcome = Outcome::lost;
     if (outcome == Outcome::lost) {
       co_await node_.database.run([&](storage::Connection& db) { storage::note_lost(db, *body.object); });
       node_.wakeups.announce(Topic::trigger);
@@ -92,9 +95,9 @@ Task<Bodies::Outcome> Bodies::read(Body& body) {
   co_return Outcome::failed;
 }
 
-Task<bool> Bodies::read_all(std::span<Body* const> bodies) {
+Task<bool> Bodies::read_all(std::span<Body* const> bodies, FormerStore former) {
   co_return co_await for_each(bodies.size(), [&](std::size_t i) -> Task<bool> {
-    co_return co_await read(*bodies[i]) != Outcome::failed;
+    co_return co_await read(*bodies[i], former) != Outcome::failed;
   });
 }
 

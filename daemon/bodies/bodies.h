@@ -28,10 +28,13 @@ class Bodies {
 
   enum class Outcome { done, lost, failed };
 
+  // What to do when a store fails that the settings no longer name. It may be gone for good.
+  enum class FormerStore { give_up, wait_for };
+
   // Fills in the bytes of a body that is an object. If the object is lost, its pages are rendered again.
-  Task<Outcome> read(Body& body);
+  Task<Outcome> read(Body& body, FormerStore former = FormerStore::give_up);
   // Leaves the bytes of those that are lost empty. False if the store failed.
-  Task<bool> read_all(std::span<Body* const> bodies);
+  Task<bool> read_all(std::span<Body* const> bodies, FormerStore former = FormerStore::give_up);
 
   // Gives each body its object, unless that is condemned. False if the store failed until the deadline.
   // Throws what the database does.

@@ -9,9 +9,9 @@ namespace {
 
 constexpr Duration kLookAtSettings = 1s;
 constexpr Duration kRound = 1min;
-constexpr Duration kAfterFailure = 10s;
+constexpr Duration kSoon = 5s;
 constexpr Duration kPatience = 10s;
-// Once all is in place, a pass only finds stragglers, and gets a small share of the time.
+// After a pass that moved nothing, the next only finds stragglers, and gets a small share of the time.
 constexpr int kRestPerPass = 200;
 
 }  // namespace
@@ -25,7 +25,7 @@ Task<> Keeper::run() {
     if (!goes_on()) next_round_ = next_pass_ = {};
     store_ = node_.settings->object_store();
     if (!goes_on() || Clock::now() < next_round_) continue;
-    next_round_ = Clock::now() + kAfterFailure;
+    next_round_ = Clock::now() + kSoon;
     try {
       co_await round();
     } catch (const std::runtime_error& error) {
@@ -40,7 +40,7 @@ Task<> Keeper::round() {
     if (Clock::now() >= next_pass_) settled = co_await move_all();
     co_await delete_unused();
   }
-  next_round_ = Clock::now() + (settled ? kRound : kAfterFailure);
+  next_round_ = Clock::now() + (settled ? kRound : kSoon);
 }
 
 Task<bool> Keeper::move_all() {
@@ -56,7 +56,7 @@ Task<bool> Keeper::move_all() {
     std::vector<Body*> bodies;
     for (auto& one : found.bodies) bodies.push_back(&one.body);
     // A former store that is gone for good must not hold up the bodies of another.
-    whole = co_await node_.bodies.read_all(bodies) && whole;
+    whole = co_await node_.bodies.read_all(bodies, Bodies::FormerStore::wait_for) && whole;
     std::erase_if(bodies, [](const Body* body) { return body->gzip.empty(); });
     for (Body* body : bodies) body->object.reset();
     if (store_ && !co_await node_.bodies.write_all(*store_, bodies, Clock::now() + kPatience))
@@ -67,29 +67,28 @@ Task<bool> Keeper::move_all() {
       if (!body.gzip.empty()) ready.push_back({target, device, etag, &body});
     }
     if (ready.empty()) continue;
-    if (moved == 0) spdlog::info("moving the bodies of snapshots to {}", place);
+    if (!std::exchange(moving_, true)) spdlog::info("moving the bodies of snapshots to {}", place);
     const std::size_t placed = co_await node_.database.run(
         [&](storage::Connection& db) { return storage::place_bodies(db, ready); });
     node_.metrics.bodies_moved.Increment(static_cast<double>(placed));
     moved += placed;
   } while (position && goes_on());
   if (position) co_return false;
-  if (moved > 0) {
-    spdlog::info("moved {} bodies to {}{}", moved, place, whole ? "" : "; others could not be read yet");
-  } else if (whole) {
-    next_pass_ = Clock::now() + kRestPerPass * (Clock::now() - began);
-  }
-  co_return whole;
+  // Only a pass that finds nothing shows that all are in place, since rows move within the table too.
+  if (moved == 0 && whole && std::exchange(moving_, false)) spdlog::info("all bodies are in {}", place);
+  if (moved == 0) next_pass_ = Clock::now() + kRestPerPass * (Clock::now() - began);
+  co_return moved == 0 && whole;
 }
 
 Task<> Keeper::delete_unused() {
   const Duration kept = node_.settings->snapshots.keep_unused;
-  while (goes_on()) {
+  for (bool more = true; more && goes_on();) {
     const auto condemned = co_await node_.database.run(
-        [&](storage::Connection& db) { return storage::condemn_objects(db, kept); });
-    const auto gone = co_await node_.bodies.delete_all(condemned);
-    if (gone.empty()) co_return;
-    co_await node_.database.run([&](storage::Connection& db) { storage::forget_objects(db, gone, kept); });
+        [&](storage::Connection& db) { return storage::condemn_objects(db, store_, kept); });
+    const auto gone = co_await node_.bodies.delete_all(condemned.objects);
+    if (!gone.empty())
+      co_await node_.database.run([&](storage::Connection& db) { storage::forget_objects(db, gone, kept); });
+    more = condemned.more && gone.size() == condemned.objects.size();
   }
 }
 

@@ -14,13 +14,14 @@ class Keeper : public Role {
 
  private:
   Task<> round();
-  // False if some bodies could not be moved.
+  // True if all were in place already.
   Task<bool> move_all();
   Task<> delete_unused();
   bool goes_on() const;
 
   Node& node_;
   std::optional<ObjectStore> store_;  // as of the last round
+  bool moving_ = false;
   Instant next_round_{};
   Instant next_pass_{};
 };

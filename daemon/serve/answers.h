@@ -9,7 +9,7 @@
 #include "daemon/serve/from_origin.h"
 #include "daemon/serve/renders.h"
 #include "http/admission.h"
-#include "scheduler/pacing/fallback_budget.h"
+#include "scheduler/serve/budgets.h"
 
 namespace prerenderd::serve {
 

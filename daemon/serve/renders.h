@@ -3,7 +3,7 @@
 #include <map>
 
 #include "daemon/serve/pages.h"
-#include "scheduler/serve/discovery_budget.h"
+#include "scheduler/serve/budgets.h"
 
 namespace prerenderd::serve {
 

@@ -46,7 +46,9 @@ CREATE INDEX targets_due ON targets (site, interval_s, due_at);
 CREATE INDEX targets_priority ON targets (site, priority DESC, due_at) WHERE priority > 0;
 CREATE INDEX targets_backlog ON targets (site, backlog_rank DESC) WHERE backlog_rank IS NOT NULL;
 
-ALTER TABLE invalidations ADD handed integer NOT NULL DEFAULT 0; -- targets given to the backlog so far
+ALTER TABLE invalidations
+  ADD handed integer NOT NULL DEFAULT 0,                -- targets given to the backlog so far
+  ADD site   bigint;                                    -- theirs
 
 -- Pages that were found by a link.
 CREATE TABLE links (
@@ -120,7 +122,7 @@ ALTER TABLE sources
   ALTER fields DROP NOT NULL, ALTER fields DROP DEFAULT, -- null until it is first read
   ADD site           bigint NOT NULL DEFAULT 0,
   ADD credentials_id bigint,
-  ADD fan_out_paced  boolean NOT NULL DEFAULT false,    -- it has more pages to outdate than one step reaches
+  ADD fan_out_paced  boolean NOT NULL DEFAULT false,    -- it carries a change to more pages than one step reaches
   ADD fan_out_again  boolean NOT NULL DEFAULT false,    -- once it ends, for the pages that it had passed
   ADD read_at        timestamptz,
   ADD kind           smallint NOT NULL DEFAULT 1,

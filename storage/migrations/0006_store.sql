@@ -72,7 +72,8 @@ BEGIN
          date_part('epoch', coalesce(changed_at, stored_at)), s.lines,
          CASE WHEN etag IS DISTINCT FROM known THEN object_address(store, digest) END
   FROM targets t LEFT JOIN snapshots ON target_id = target AND device = wanted, LATERAL (
-    SELECT bool_or(b.version < s.version) AS behind, bool_or(b.version < s.version AND withholds) AS wrong,
+    SELECT bool_or(coalesce(b.version < s.version, NOT s.missed AND s.fan_out_from IS NOT NULL)) AS behind,
+           bool_or(b.version < s.version AND withholds) AS wrong,
            string_agg(concat_ws(' ', s.id, changes, exposure_days, failures,
                                 date_part('epoch', now() - greatest(s.probed_at, t.rendered_from)),
                                 (rule IS NOT NULL AND EXISTS (

@@ -103,7 +103,7 @@ TEST_CASE_METHOD(Receivers, "a price edit in the example shop is announced once,
   const json timeline = daemon.target(site + "/p/1")["timeline"];
   std::string steps;
   for (const json& step : timeline) steps += step["step"].get<std::string>() + " ";
-  CHECK(steps == "rendered changed rendered announced announced fetched ");
+  CHECK(steps == "changed rendered announced announced fetched ");
 }
 
 TEST_CASE_METHOD(Announcing, "only real changes are announced, and a URL once in five minutes",

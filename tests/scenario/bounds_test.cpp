@@ -111,9 +111,10 @@ TEST_CASE_METHOD(OnePage, "slow reports share runs, leave connections for work, 
     for (int i = 0; i < 20; ++i) ask("/v1/status");
     REQUIRE(await_callers(20));
     CHECK(eventually([&] { return blocked() == 1; }));
-    for (int i = 0; i < 10; ++i) ask(fmt::format("/v1/status?retry={}", i));
-    REQUIRE(await_callers(30));
+    for (int i = 0; i < 60; ++i) ask(fmt::format("/v1/status?retry={}", i));
+    REQUIRE(await_callers(32));
     daemon.store(origin.url("/b"), "<h1>B</h1>" + kText);
+    CHECK(eventually([&] { return blocked() >= 2; }));
     CHECK(blocked() == 2);
 
     callers.clear();

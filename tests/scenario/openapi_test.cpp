@@ -77,6 +77,8 @@ TEST_CASE("the OpenAPI file describes every route, and what each really answers"
   const json nothing = json::object();
   const std::string page = shop.page(1);
 
+  const std::string removed = shop.origin().url("/removed");
+  daemon.store(removed, "Mug");
   call("POST", "/v1/refresh", {{"urls", {page}}});
   const json lease = call("POST", "/v1/leases", {{"wait_ms", 60'000}})["jobs"].at(0)["lease"];
   call("POST", "/v1/leases/renew", {{"leases", {lease, "wrong"}}});
@@ -91,8 +93,8 @@ TEST_CASE("the OpenAPI file describes every route, and what each really answers"
 
   call("POST", "/v1/accept", {{"prefix", page}});
 
-  const json removal = call("POST", "/v1/removals", {{"url", shop.page(5)}})["id"];
-  daemon.page(shop.page(5));
+  const json removal = call("POST", "/v1/removals", {{"url", removed}})["id"];
+  daemon.page(removed);
   daemon.await_metric(R"(batch_flush_size_count{batch="crawls"})", 1);
   for (const auto& [path, list] : {std::pair("/v1/pages", "pages"),
                                    {"/v1/audit", "findings"},

@@ -166,6 +166,23 @@ TEST_CASE_METHOD(Stored, "bodies move in the background, whichever way the setti
   }
   CHECK(postgres.number("SELECT bit_xor(title) + sum(marks) FROM snapshots") == titles);
   CHECK(postgres.number("SELECT count(*) FROM loose_objects") == 2 * kPages);
+  CHECK(eventually([&] { return mentions(daemon.log(), "all bodies are in PostgreSQL"); }));
+
+  // This database may be a copy of one that still has its bodies there.
+  postgres.connection().query("UPDATE loose_objects SET since = since - interval '7 days'");
+  restart();
+  CHECK(eventually([&] { return postgres.number("SELECT count(*) FROM loose_objects") == 0; }));
+  CHECK(server().objects(folder).size() == kPages);
+}
+
+TEST_CASE_METHOD(Stored, "a page whose former store is gone for good is rendered again", "[s3]") {
+  daemon.store(origin.url("/a"), html_of("A"));
+  daemon.options().config = "";
+  restart();
+  CHECK(cache("/a") == "origin");
+  daemon.complete(daemon.await_jobs(1)[0], html_of("A"));
+  CHECK(daemon.page(origin.url("/a")).body == html_of("A"));
+  CHECK(bytes_in_rows() > 0);
 }
 
 TEST_CASE_METHOD(Stored, "doctor tries the store, and says what has yet to move", "[s3]") {

@@ -220,6 +220,16 @@ TEST_CASE_METHOD(Watched, "a change of very many pages counts at once, and is wr
                         "baselines.version < s.version") == 0);
 }
 
+TEST_CASE_METHOD(Watched, "a change that its fan-out has yet to bring outlasts the page's rule",
+                 "[changes]") {
+  db.query("UPDATE sources SET rule = 'edited', version = version + 1, withholds = true, fan_out_from = 0");
+  CHECK(storage::list_pages(db, {.limit = 1})["pages"][0]["withheld"] == true);
+  storage::set_rule_sources(db, SiteId{}, {{{key(1).id, std::nullopt}}}, kVerified);
+  CHECK(report(1)["sources"].empty());
+  CHECK(report(1)["withheld"] == true);
+  CHECK(backlog() == 1);
+}
+
 TEST_CASE_METHOD(Watched, "an invalidation is one row, feeds the backlog, and can be undone", "[changes]") {
   add(12);
   add(2);
@@ -246,7 +256,7 @@ TEST_CASE_METHOD(Watched, "a small invalidation goes ahead of a long backlog and
     INSERT INTO targets (id, url, due_at, listed, rendered_from, demand, asked_at, backlog_rank)
     SELECT n, CASE WHEN n <= 3 THEN 'small/' WHEN n <= 8000 THEN 'large/' ELSE 'changed/' END || n, now() + interval '1 day',
            true, now() - interval '1 hour', CASE WHEN n > 3 THEN 50 ELSE 0 END, now(), CASE WHEN n > 8000 THEN 50 END
-    FROM generate_series(1, 14000) n)");
+    FROM generate_series(1, 34000) n)");
   storage::invalidate(db, "large/", false);
   storage::invalidate(db, "small/", false);
   CHECK(storage::feed_invalidations(db) == storage::Fed::pages_ahead);

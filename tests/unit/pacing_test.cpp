@@ -1,11 +1,11 @@
 #include <limits>
 
-#include "scheduler/pacing/fallback_budget.h"
 #include "scheduler/pacing/pacer.h"
 #include "scheduler/pacing/poll_backoff.h"
 #include "scheduler/pacing/pushback.h"
 #include "scheduler/pacing/time_left.h"
 #include "scheduler/pacing/trigger_queue.h"
+#include "scheduler/serve/budgets.h"
 #include "support/catch.h"
 
 namespace prerenderd {

@@ -2,7 +2,7 @@
 
 #include "scheduler/base/lru.h"
 #include "scheduler/serve/agent.h"
-#include "scheduler/serve/discovery_budget.h"
+#include "scheduler/serve/budgets.h"
 #include "scheduler/serve/negotiation.h"
 #include "scheduler/serve/render_pace.h"
 #include "scheduler/serve/requested_url.h"
