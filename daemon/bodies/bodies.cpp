@@ -19,14 +19,12 @@ constexpr std::size_t kAtOnce = 16;
 // Hashing less than this is quicker than handing it to a thread.
 constexpr std::size_t kHashOnLoopBytes = 64UL << 10;
 
-Task<> work_through(std::size_t count, std::size_t& next, std::size_t& done,
-                    const std::function<Task<bool>(std::size_t)>& work) {
-  while (next < count) {
-    if (co_await work(next++)) {
-      ++done;
-    } else {
-      next = count;
-    }
+Task<> work_through(std::vector<Bodies::Outcome>& outcomes, std::size_t& next,
+                    const std::function<Task<Bodies::Outcome>(std::size_t)>& work) {
+  while (next < outcomes.size()) {
+    const std::size_t own = next++;
+    outcomes[own] = co_await work(own);
+    if (outcomes[own] == Bodies::Outcome::failed) next = outcomes.size();
   }
 }
 
@@ -67,14 +65,15 @@ Task<Bodies::Outcome> Bodies::call(std::string_view method, const Object& object
   co_return failure ? Outcome::failed : lost ? Outcome::lost : Outcome::done;
 }
 
-Task<bool> Bodies::for_each(std::size_t count, std::function<Task<bool>(std::size_t)> work) {
+Task<std::vector<Bodies::Outcome>> Bodies::for_each(std::size_t count,
+                                                    std::function<Task<Outcome>(std::size_t)> work) {
   std::size_t next = 0;
-  std::size_t done = 0;
+  std::vector<Outcome> outcomes(count, Outcome::failed);
   TaskGroup workers(node_.loop);
   for (std::size_t i = 0; i < std::min(count, kAtOnce); ++i)
-    workers.spawn("the object store", work_through(count, next, done, work));
+    workers.spawn("the object store", work_through(outcomes, next, work));
   co_await workers.join();
-  co_return done == count;
+  co_return outcomes;
 }
 
 Task<Bodies::Outcome> Bodies::read(Body& body, FormerStore former) {
@@ -96,9 +95,18 @@ Task<Bodies::Outcome> Bodies::read(Body& body, FormerStore former) {
 }
 
 Task<bool> Bodies::read_all(std::span<Body* const> bodies, FormerStore former) {
-  co_return co_await for_each(bodies.size(), [&](std::size_t i) -> Task<bool> {
-    co_return co_await read(*bodies[i], former) != Outcome::failed;
-  });
+  const auto outcomes =
+      co_await for_each(bodies.size(), [&](std::size_t i) { return read(*bodies[i], former); });
+  co_return std::ranges::count(outcomes, Outcome::failed) == 0;
+}
+
+Task<Bodies::Outcome> Bodies::write(Body& body, Object object, Instant deadline) {
+  while (co_await call("PUT", object, &body.gzip) != Outcome::done) {
+    if (Clock::now() + kRetryGap >= deadline || !co_await node_.loop.sleep(kRetryGap))
+      co_return Outcome::failed;
+  }
+  body.object = std::move(object);
+  co_return Outcome::done;
 }
 
 Task<bool> Bodies::write_all(ObjectStore store, std::span<Body* const> bodies, Instant deadline) {
@@ -108,24 +116,23 @@ Task<bool> Bodies::write_all(ObjectStore store, std::span<Body* const> bodies, I
     for (const Body* body : bodies) digests.push_back(s3::digest_of(body->gzip));
     return storage::announce_objects(db, store, digests);
   });
-  co_return co_await for_each(bodies.size(), [&](std::size_t i) -> Task<bool> {
-    if (std::ranges::find(condemned, digests[i]) != condemned.end()) co_return true;
-    const Object object{store, digests[i]};
-    while (co_await call("PUT", object, &bodies[i]->gzip) != Outcome::done) {
-      if (Clock::now() + kRetryGap >= deadline || !co_await node_.loop.sleep(kRetryGap)) co_return false;
-    }
-    bodies[i]->object = object;
-    co_return true;
+  std::vector<std::size_t> wanted;
+  for (std::size_t i = 0; i < bodies.size(); ++i) {
+    if (std::ranges::find(condemned, digests[i]) == condemned.end()) wanted.push_back(i);
+  }
+  const auto outcomes = co_await for_each(wanted.size(), [&](std::size_t i) {
+    return write(*bodies[wanted[i]], {store, digests[wanted[i]]}, deadline);
   });
+  co_return std::ranges::count(outcomes, Outcome::failed) == 0;
 }
 
 Task<std::vector<Object>> Bodies::delete_all(std::span<const Object> objects) {
+  const auto outcomes =
+      co_await for_each(objects.size(), [&](std::size_t i) { return call("DELETE", objects[i], nullptr); });
   std::vector<Object> gone;
-  co_await for_each(objects.size(), [&](std::size_t i) -> Task<bool> {
-    if (co_await call("DELETE", objects[i], nullptr) == Outcome::failed) co_return false;
-    gone.push_back(objects[i]);
-    co_return true;
-  });
+  for (std::size_t i = 0; i < objects.size(); ++i) {
+    if (outcomes[i] != Outcome::failed) gone.push_back(objects[i]);
+  }
   co_return gone;
 }
 

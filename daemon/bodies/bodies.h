@@ -51,8 +51,9 @@ class Bodies {
   };
 
   Task<Outcome> call(std::string_view method, const Object& object, std::string* content);
-  // Runs `work` for each index below `count`, a few at a time, until one gives false. True if none did.
-  Task<bool> for_each(std::size_t count, std::function<Task<bool>(std::size_t)> work);
+  Task<Outcome> write(Body& body, Object object, Instant deadline);
+  // Runs `work` for each index below `count`, a few at a time, until one fails. The rest count as failed.
+  Task<std::vector<Outcome>> for_each(std::size_t count, std::function<Task<Outcome>(std::size_t)> work);
 
   Node& node_;
   // By location, and apart for reads, which a store that is full still answers.

@@ -54,6 +54,7 @@ Task<bool> Keeper::move_all() {
         [&](storage::Connection& db) { return storage::find_misplaced(db, store_, position); });
     position = found.next;
     std::vector<Body*> bodies;
+    bodies.reserve(found.bodies.size());
     for (auto& one : found.bodies) bodies.push_back(&one.body);
     // A former store that is gone for good must not hold up the bodies of another.
     whole = co_await node_.bodies.read_all(bodies, Bodies::FormerStore::wait_for) && whole;

@@ -67,8 +67,8 @@ std::string with_defaults(const std::string& url) {
   return text + " client_encoding=UTF8";
 }
 
-Rows rows_of(pqxx::result answer) {
-  const auto result = std::make_shared<pqxx::result>(std::move(answer));
+Rows rows_of(const pqxx::result& answer) {
+  const auto result = std::make_shared<pqxx::result>(answer);
   // libpqxx 6 copies the statement's text for each field that is looked up by its place, but not to iterate.
   Rows::Table table{result,
                     {},

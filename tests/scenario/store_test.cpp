@@ -165,7 +165,7 @@ TEST_CASE_METHOD(Stored, "bodies move in the background, whichever way the setti
     CHECK((bytes_in_rows() > 0) == (store == "postgresql"));
   }
   CHECK(postgres.number("SELECT bit_xor(title) + sum(marks) FROM snapshots") == titles);
-  CHECK(postgres.number("SELECT count(*) FROM loose_objects") == 2 * kPages);
+  CHECK(postgres.number("SELECT count(*) FROM loose_objects") == 2L * kPages);
   CHECK(eventually([&] { return mentions(daemon.log(), "all bodies are in PostgreSQL"); }));
 
   // This database may be a copy of one that still has its bodies there.

@@ -91,7 +91,7 @@ TEST_CASE("a store takes the usual variables, unless the settings say otherwise"
   CHECK_FALSE(load(kSite, aws).settings.object_store());
   CHECK(load(kSite, {.environment = {{"AWS_ENDPOINT_URL", "nonsense"}}}).errors.empty());
   for (const std::string wrong : {"pages", "s3://", "s3://pages/../other", "s3://pages/a b", "s3://pages?x"})
-    CHECK(load(kSite + "[snapshots]\nstore = '" + wrong + "'", aws).errors.size() == 1);
+    CHECK(load(fmt::format("{}[snapshots]\nstore = '{}'", kSite, wrong), aws).errors.size() == 1);
 }
 
 TEST_CASE("every error is reported at once, with its key and line", "[config]") {
