@@ -79,6 +79,8 @@ WalkCounts upsert(Connection& connection, SiteId site, std::span<const Listing> 
 sitemap::Inventory take_inventory(Connection& connection, SiteId site) {
   sitemap::Inventory inventory;
   connection.transaction([&] {
+    // In the order of the site's index, the table would be read at random.
+    connection.query("SET LOCAL enable_indexscan = off");
     connection.query(R"(
       DECLARE inventory NO SCROLL CURSOR FOR
       SELECT id, CASE WHEN listed THEN 1

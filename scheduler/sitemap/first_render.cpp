@@ -6,7 +6,10 @@ namespace prerenderd::sitemap {
 
 Duration jitter(TargetId id, Duration span) {
   if (span <= 0ms) return 0ms;
-  return Duration(static_cast<std::uint64_t>(id) % static_cast<std::uint64_t>(span.count()));
+  // It grows with the id, so that rows which are written in the order of their ids meet both indexes in
+  // order.
+  const std::uint64_t place = static_cast<std::uint64_t>(id) ^ (1ULL << 63);
+  return Duration(static_cast<Duration::rep>(static_cast<__uint128_t>(place) * span.count() >> 64));
 }
 
 void plan_first_renders(std::span<Listing> listings, Duration window, std::size_t allowance) {
