@@ -134,12 +134,12 @@ class Listener {
 
   void admit(int descriptor) {
     const auto limit = static_cast<std::size_t>(options().max_connections);
-    if (all_->size() >= limit + turned_away_) {
+    const bool fits = all_->size() < limit || close_a_resting_connection();
+    if (!fits && all_->size() >= limit + turned_away_) {
       all_->metrics.http_refusals(options().name, "connections").Increment();
       ::close(descriptor);
       return;
     }
-    const bool fits = all_->size() < limit || close_a_resting_connection();
     if (std::exchange(unwatched_, false)) opened_.notify();
     auto connection = std::make_shared<Connection>(*all_, descriptor);
     tasks_.spawn("connection", fits ? Connection::serve(std::move(connection))

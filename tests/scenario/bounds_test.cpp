@@ -172,7 +172,10 @@ TEST_CASE("idle clients cannot use up a low limit on open files", "[bounds]") {
   std::list<Wire> idle;
   for (int i = 0; i < 300; ++i) idle.emplace_back(serve);
   CHECK(Wire(admin).send("GET /v1/status HTTP/1.1\r\n\r\n").answer().status == 200);
-  CHECK(eventually([&] { return Wire(serve).get("/" + origin.url("/missing.png")).answer().status == 404; }));
+  // A connection counts as idle after a second. Those that were turned away are still open then.
+  const auto idle_from = std::chrono::steady_clock::now() + 1200ms;
+  REQUIRE(eventually([&] { return std::chrono::steady_clock::now() > idle_from; }));
+  CHECK(Wire(serve).get("/" + origin.url("/missing.png")).answer().status == 404);
   CHECK_FALSE(mentions(daemon.err(), "cannot accept"));
 }
 
