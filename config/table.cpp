@@ -133,7 +133,7 @@ std::vector<Entry> entries() {
     {"render.block", "image,media,font,tracker", choices<std::string>(AT(render.block), {"image", "media", "font", "tracker"}), applied, "What pages may not load."},
     {"render.asset_cache", "64MiB", bytes(AT(render.asset_cache), "0B", "16GiB"), restart, "Scripts and styles kept between renders."},
     {"render.memory", "1GiB", bytes(AT(render.memory), "64MiB", "1024GiB"), applied, "A page whose process uses more than this fails."},
-    {"render.recycle.renders", "1000", integer(AT(render.recycle.renders), 1, 100'000'000), applied, "Replace the browser after this many renders."},
+    {"render.recycle.renders", "10000", integer(AT(render.recycle.renders), 1, 100'000'000), applied, "Replace the browser after this many renders."},
     {"render.recycle.age", "1h", duration(AT(render.recycle.age), "100ms", "365d"), applied, "Replace the browser at this age."},
     {"render.recycle.memory", "2GiB", bytes(AT(render.recycle.memory), "1MiB", "1024GiB"), applied, "Replace the browser when its processes use this much."},
 

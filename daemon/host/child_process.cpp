@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,6 +12,7 @@
 #include <csignal>
 #include <sstream>
 #include <system_error>
+#include <tuple>
 
 namespace prerenderd {
 namespace {
@@ -55,6 +57,12 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   if (!command.directory.empty() && chdir(command.directory.c_str()) != 0) _exit(127);
   if (const auto& account = command.account) {
     if (setgroups(0, nullptr) != 0 || setgid(account->group) != 0 || setuid(account->user) != 0) _exit(127);
+  }
+  if (command.background) {
+    // Where a sandbox refuses these, the child only costs more.
+    const sched_param no_priority{};
+    sched_setscheduler(0, SCHED_BATCH, &no_priority);
+    std::ignore = nice(10);
   }
   if (command.signal_on_parent_death != 0) prctl(PR_SET_PDEATHSIG, command.signal_on_parent_death);
   execve(arguments[0], arguments, environment);

@@ -23,6 +23,7 @@ struct Command {
   std::filesystem::path directory;
   std::optional<Account> account;
   int signal_on_parent_death = 0;  // sent when the starting *thread* ends
+  bool background = false;         // it yields the CPU to us, and its threads wait their turn when woken
 };
 
 // A child in a process group of its own. Destroying it kills the group and reaps the child.

@@ -4,6 +4,7 @@
 // BASE_PRERENDERD names that version's binary. Without it, it is built from git once, under build/.
 // Arguments choose the parts to run: light, heavy, vue, memory.
 #include <fmt/format.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,8 +33,8 @@ using test::read_file;
 constexpr const char* kBaseCommit = "85def5f";
 constexpr const char* kFolder = PRERENDERD_SOURCE_DIR "/tests/bench";
 constexpr int kAtOnce = 8;
-constexpr int kRuns = 3;
-constexpr Duration kRunFor = 2s;
+constexpr int kRuns = 5;
+constexpr Duration kRunFor = 5s;
 constexpr int kSoakRenders = 5000;
 constexpr std::array kApiDelays{0ms, 100ms};
 
@@ -102,8 +103,8 @@ struct Usage {
   double mebibytes = 0;
 };
 
-// Of a process and its descendants, with the CPU time of those that were reaped. Memory is what no file
-// backs.
+// Of a process and its descendants, with the CPU time of those that were reaped. The orphans of a replaced
+// browser stay with us as zombies, and count too. Memory is what no file backs.
 Usage usage_under(pid_t root) {
   std::map<pid_t, std::vector<std::string>> processes;
   for (const auto& entry : fs::directory_iterator("/proc")) {
@@ -116,7 +117,8 @@ Usage usage_under(pid_t root) {
   for (const auto& [id, fields] : processes) {
     pid_t ancestor = id;
     while (ancestor != root && processes.contains(ancestor)) ancestor = std::stoi(processes[ancestor].at(1));
-    if (ancestor != root) continue;
+    const bool orphan = fields.at(0) == "Z" && std::stoi(fields.at(1)) == getpid();
+    if (ancestor != root && !orphan) continue;
     for (std::size_t field = 11; field <= 14; ++field)
       usage.cpu += Seconds(std::stod(fields.at(field)) / static_cast<double>(sysconf(_SC_CLK_TCK)));
     double size = 0;
@@ -338,6 +340,7 @@ Task<> run_parts(Loop& loop, std::set<std::string> parts) {
 int main(int count, char** arguments) try {
   using namespace prerenderd;
   std::signal(SIGPIPE, SIG_IGN);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
   Loop loop;
   loop.run(run_parts(loop, {arguments + 1, arguments + count}));
 } catch (const std::exception& failure) {

@@ -69,17 +69,23 @@ constexpr const char* kFlags[] = {
 
     // No page runs long enough to repay an optimising compiler, and compiled code is kept in its tab's
     // process, with no need for a copy.
-    "--js-flags=--no-turbofan --no-maglev",
+    "--js-flags=--no-turbofan --no-maglev --no-flush-bytecode",
     "--v8-cache-options=none",
     "--enable-features=NetworkServiceInProcess2",
 
     // One process for a tab, frames included. It holds no one's session that a frame could steal.
     "--disable-site-isolation-trials",
+
     ("--disable-features=IsolateSandboxedIframes,SpareRendererForSitePerProcess,BackForwardCache,"
-     "RenderDocument,"
-     "PaintHolding,Prerender2,MediaRouter,OptimizationHints,Translate,HttpsUpgrades,"
-     "WebRtcHideLocalIpsWithMdns,"
-     "LocalNetworkAccessChecks"),
+     "RenderDocument,PaintHolding,Prerender2,MediaRouter,OptimizationHints,Translate,HttpsUpgrades,"
+     "WebRtcHideLocalIpsWithMdns,LocalNetworkAccessChecks,"
+     // Handing work to other threads shortens one page's wait, and costs CPU that other pages could use.
+     "BackgroundResourceFetch,ThreadedPreloadScanner,ThreadedBodyLoader,NetworkServiceDedicatedThread,"
+     // These serve advertising, reports and later visits, and are set up or cleared for every document.
+     "AdInterestGroupAPI,AdTagging,BrowsingTopics,CompressionDictionaryTransport,ConversionMeasurement,"
+     "DeclarativePerformanceObserver,DeviceBoundSessions,DIPS,FencedFrames,FetchLaterAPI,"
+     "KeepAliveInBrowserMigration,NetworkErrorLogging,NetworkQualityEstimator,PrefetchProxy,"
+     "PrivateStateTokens,Reporting,SharedStorageAPI"),
 };
 
 // The folders under /proc of a group's processes that have not ended.
@@ -135,9 +141,12 @@ Process::Process(const fs::path& program, fs::path profile, bool sandbox, int so
   const std::unique_ptr<FILE, int (*)(FILE*)> log(std::fopen((profile_ / "log").c_str(), "we"), std::fclose);
   if (!log) throw std::system_error(errno, std::generic_category(), profile_.string());
 
+  // Chromium's threads wake each other hundreds of times in a render. In the background they do not
+  // also interrupt each other, which saves an eighth of its CPU time, and crawlers are answered first.
   Command command{.arguments = {"/bin/sh", "-c", kGroupLeader, "prerenderd-browser", program},
                   .descriptors = {{2, fileno(log.get())}, {3, socket}, {4, socket}},
-                  .signal_on_parent_death = SIGTERM};
+                  .signal_on_parent_death = SIGTERM,
+                  .background = true};
   command.arguments.insert(command.arguments.end(), std::begin(kFlags), std::end(kFlags));
   command.arguments.push_back("--user-data-dir=" + profile_.string());
   // Chromium refuses to start as root with its sandbox.

@@ -12,7 +12,7 @@ namespace prerenderd::chromium {
 namespace {
 
 // A new tab costs as much as a few renders, and it bounds all that a process gathers.
-constexpr int kMaxVisits = 200;
+constexpr int kMaxVisits = 500;
 constexpr std::size_t kMaxRemembered = 50'000;
 constexpr Duration kWipeWithin = 5s;
 

@@ -1,3 +1,5 @@
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -43,6 +45,19 @@ struct Shop : Rig {
 };
 
 }  // namespace
+
+TEST_CASE("the browser runs in the background, and the daemon does not", "[render]") {
+  Shop shop;
+  const int own_policy = sched_getscheduler(0);
+  const int own_niceness = getpriority(PRIO_PROCESS, 0);
+  shop.renders_well();
+  const pid_t leader = group_under(shop.settings.state_dir);
+  CHECK(getpriority(PRIO_PROCESS, leader) == std::min(own_niceness + 10, 19));
+  for (const pid_t process : browsers_under(shop.settings.state_dir))
+    CHECK(sched_getscheduler(process) == SCHED_BATCH);
+  CHECK(sched_getscheduler(0) == own_policy);
+  CHECK(getpriority(PRIO_PROCESS, 0) == own_niceness);
+}
 
 TEST_CASE("the browser is recycled by count, with no render lost", "[render]") {
   Shop shop;

@@ -14,7 +14,7 @@ export function inspect({ childrenOf, shadowOf, served }, waitFor) {
     'script, style, noscript, template, nav, footer, aside, dialog, button, select, ' +
     'header:not(main *, article *, section *), ' +
     '[role=navigation], [role=banner], [role=contentinfo], [role=dialog], [role=alertdialog]';
-  const HEADING = ':is(h1, h2, h3), :is(h1, h2, h3) *';
+  const HEADING = 'h1, h2, h3';
   const MOUNT = 'main, #app, #root, #__next, #__nuxt, #___gatsby, app-root';
   const SPINNER =
     '[aria-busy=true], [role=progressbar]:not([aria-valuenow]), [class*=spinner i], [class*=skeleton i], ' +
@@ -36,31 +36,36 @@ export function inspect({ childrenOf, shadowOf, served }, waitFor) {
   let placeholder = false;
   let apologises = false;
 
+  /** @param {Node} node */
+  const isBlank = (node) => node instanceof Comment || node.nodeValue?.trim() === '';
+  /** @param {CSSStyleDeclaration} style */
+  const isVisible = (style) => style.visibility === 'visible' && style.opacity !== '0';
+
   /**
    * @param {Element} element
    * @param {boolean} inLink
+   * @param {boolean} inHeading
    */
-  function measure(element, inLink) {
+  function measure(element, inLink, inHeading) {
     if (matches.call(element, FURNITURE)) return;
     const style = getComputedStyle(element);
     if (style.display === 'none') return;
-    const visible = style.visibility === 'visible' && style.opacity !== '0';
     const children = childrenOf(element);
-    const empty = children.every((child) => child instanceof Comment || child.nodeValue?.trim() === '');
-    placeholder ||= visible && (matches.call(element, SPINNER) || (empty && matches.call(element, MOUNT)));
+    const waits = matches.call(element, SPINNER) || (children.every(isBlank) && matches.call(element, MOUNT));
+    placeholder ||= waits && isVisible(style);
     // Documentation sites make each heading a link to itself.
-    const inHeading = matches.call(element, HEADING);
+    inHeading ||= matches.call(element, HEADING);
     inLink = !inHeading && (inLink || element instanceof HTMLAnchorElement);
 
     for (const child of children) {
       if (text > ENOUGH_TEXT) return;
-      if (child instanceof Element) measure(child, inLink);
+      if (child instanceof Element) measure(child, inLink, inHeading);
       if (!(child instanceof Text)) continue;
       const words = child.data.trim().replace(/\s+/g, ' ');
       const loading = LOADING.exec(words);
       // "Loading ramps" may be the name of a product.
       if (loading && (!loading[1] || /[.…]$/.test(words) || !(inLink || inHeading))) {
-        placeholder ||= visible;
+        placeholder ||= isVisible(style);
         continue;
       }
       const length = /[\p{L}\p{N}]/u.test(words) ? words.length : 0;
@@ -87,7 +92,7 @@ export function inspect({ childrenOf, shadowOf, served }, waitFor) {
 
   const parsed = document.readyState !== 'loading';
   const loaded = document.readyState === 'complete';
-  if (parsed && document.body) measure(document.body, false);
+  if (parsed && document.body) measure(document.body, false, false);
   if (linkText >= MENU_TEXT) {
     text += linkText;
     scriptedText += scriptedLinkText;
