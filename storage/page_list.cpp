@@ -15,8 +15,8 @@ using nlohmann::json;
 const std::string kHeld = "t.id IN (SELECT target_id FROM suspicions)";
 // The first half of each pair spares most rows the subquery in its second.
 const std::string kOutdated = "(generation > rendered_generation OR " + kHeld + R"(
-  OR (EXISTS (SELECT FROM sources WHERE fan_out_paced AND fan_out_from IS NOT NULL)
-      AND EXISTS (SELECT FROM baselines b JOIN sources s ON s.id = source_id WHERE target_id = t.id AND b.version < s.version OFFSET 0))
+  OR (EXISTS (SELECT FROM sources WHERE fan_out_from IS NOT NULL)
+      AND EXISTS (SELECT FROM baselines b JOIN sources s ON s.id = source_id WHERE target_id = t.id AND is_behind(b, s) OFFSET 0))
   OR (t.url ^@ ANY(ARRAY(SELECT prefix FROM invalidations)) AND NOT not_html
       AND EXISTS (SELECT FROM invalidations i WHERE starts_with(t.url, prefix) AND i.created_at > rendered_from))))";
 
@@ -107,7 +107,7 @@ json describe(Connection& connection, const std::vector<TargetId>& ids) {
       'withheld', withheld_generation > rendered_generation OR EXISTS (
         SELECT FROM invalidations i WHERE withhold AND starts_with(t.url, prefix) AND i.created_at > rendered_from)
         OR EXISTS (SELECT FROM baselines b JOIN sources s ON s.id = source_id
-                   WHERE target_id = t.id AND b.version < s.version AND withholds OFFSET 0),
+                   WHERE target_id = t.id AND is_behind(b, s) AND withholds OFFSET 0),
       'status', (SELECT status FROM snapshots WHERE target_id = t.id ORDER BY device LIMIT 1),
       'title', (SELECT nullif(title, '') FROM audits WHERE target_id = t.id),
       'unverified_because', CASE WHEN verified OR not_html THEN '{{}}' ELSE unverified_because(t) END) ORDER BY id), '[]')

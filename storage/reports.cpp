@@ -30,7 +30,7 @@ constexpr std::string_view kCount = R"(
         ON prefix = start AND created_at > rendered_from
       UNION ALL
       SELECT target_id, false, changed_at FROM sources s JOIN baselines b ON source_id = s.id
-      WHERE fan_out_from IS NOT NULL AND b.version < s.version
+      WHERE fan_out_from IS NOT NULL AND is_behind(b, s)
       UNION ALL
       SELECT target_id, true, NULL FROM suspicions
     ), caused AS MATERIALIZED (
@@ -206,7 +206,7 @@ nlohmann::json target_report(Connection& connection, const UrlKey& key) {
       SELECT EXISTS (SELECT FROM snapshots JOIN distrusted_routes USING (route) WHERE target_id = t.id) AS distrusted
     ) d, LATERAL (
       SELECT count(*) > 0 AS behind, coalesce(bool_or(withholds), false) AS wrong
-      FROM baselines b JOIN sources s ON s.id = source_id WHERE target_id = t.id AND b.version < s.version
+      FROM baselines b JOIN sources s ON s.id = source_id WHERE target_id = t.id AND is_behind(b, s)
     ) c, LATERAL (
       SELECT count(*) > 0 AS any_one, coalesce(bool_or(withhold), false) AS withhold
       FROM invalidations WHERE starts_with(url, prefix) AND created_at > rendered_from) i

@@ -283,7 +283,7 @@ void set_rule_sources(Connection& connection, SiteId site, std::span<const RuleS
         DELETE FROM baselines b USING wanted w, sources s
         WHERE b.target_id = ANY($1::bigint[]) AND b.target_id = w.target_id AND s.id = b.source_id
           AND s.rule IS NOT NULL AND b.source_id IS DISTINCT FROM w.source_id
-        RETURNING b.target_id, b.version < s.version AS behind, s.withholds
+        RETURNING b.target_id, is_behind(b, s) AS behind, s.withholds
       ), outdated AS (
         -- The baseline was all that knew of a change whose fan-out has not come this far.
         UPDATE targets t

@@ -46,6 +46,12 @@ BEGIN
   RETURN (SELECT concat_ws(' ', location, endpoint, region, encode(digest, 'hex')) FROM stores WHERE id = store);
 END $$;
 
+-- Whether a source has news for a page that its fan-out has yet to bring: it changed, or it works again and the
+-- snapshot was made without it.
+CREATE FUNCTION is_behind(b baselines, s sources) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+  SELECT coalesce(b.version < s.version, NOT s.missed AND s.fan_out_from IS NOT NULL)
+$$;
+
 -- What a request needs to know; the body only if its etag is not `known`. Planning this costs several times
 -- what running it does. A function keeps its plan, behind a pooler too, and that plan must suit any size of table.
 -- It looks at the page's sources itself, so that a change counts before its fan-out has reached the page.
@@ -72,8 +78,7 @@ BEGIN
          date_part('epoch', coalesce(changed_at, stored_at)), s.lines,
          CASE WHEN etag IS DISTINCT FROM known THEN object_address(store, digest) END
   FROM targets t LEFT JOIN snapshots ON target_id = target AND device = wanted, LATERAL (
-    SELECT bool_or(coalesce(b.version < s.version, NOT s.missed AND s.fan_out_from IS NOT NULL)) AS behind,
-           bool_or(b.version < s.version AND withholds) AS wrong,
+    SELECT bool_or(is_behind(b, s)) AS behind, bool_or(is_behind(b, s) AND withholds) AS wrong,
            string_agg(concat_ws(' ', s.id, changes, exposure_days, failures,
                                 date_part('epoch', now() - greatest(s.probed_at, t.rendered_from)),
                                 (rule IS NOT NULL AND EXISTS (

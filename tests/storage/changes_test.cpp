@@ -1,42 +1,20 @@
 #include "scheduler/sitemap/links.h"
-#include "scheduler/source/learned_source.h"
-#include "storage/backlog.h"
 #include "storage/incidents.h"
-#include "storage/invalidations.h"
 #include "storage/janitor.h"
 #include "storage/links.h"
 #include "storage/page_list.h"
-#include "storage/passes.h"
 #include "storage/serving.h"
 #include "storage/sites.h"
-#include "store.h"
 #include "support/catch.h"
+#include "watched.h"
 
 using namespace prerenderd;
 using enum ProbeOutcome;
+using test::kOneSite;
 using test::kVerified;
+using test::price;
 using test::Store;
-
-namespace {
-
-constexpr std::array kOneSite{SiteId{}};
-
-Fields price(int amount) {
-  return {{"price", std::to_string(amount)}};
-}
-
-// Page 1, rendered from source 1 at a price of 10, and verified.
-struct Watched : Store {
-  Watched() {
-    add(1);
-    render(1, "10", {saw(source(1), price(10))});
-    probe(1, price(10));
-  }
-  std::size_t trigger() { return storage::trigger(db, {{key(1).id}}, false); }
-  std::size_t backlog() { return storage::read_backlog(db, kOneSite, 10'000).size(); }
-};
-
-}  // namespace
+using test::Watched;
 
 TEST_CASE_METHOD(Watched, "a change is recorded once, and stays pending until its trigger succeeds",
                  "[changes]") {
@@ -160,27 +138,6 @@ TEST_CASE_METHOD(Store, "a shared source's change reaches every page once, in sh
   CHECK(storage::read_backlog(db, kOneSite, kPages).size() == kPages - 1);
 }
 
-TEST_CASE_METHOD(Watched, "the one item of a long list that changed is named", "[changes]") {
-  nlohmann::json items;
-  for (int i = 0; i < 300; ++i)
-    items.push_back({{"price", 10.5 + i}, {"name", fmt::format("Kettle number {}", i)}, {"token", i}});
-  const auto last_change = [&] {
-    const std::string body = nlohmann::json{{"items", items}}.dump();
-    Reading reading = read_learned(SourceKind::learned, {200, "application/json", body}, {}).value();
-    record(1, {Probe::Result::read, std::move(reading)});
-    return report(1)["sources"][0]["last_change"][0];
-  };
-  last_change();
-  items[250]["price"] = 1299.99;
-  CHECK(last_change() == nlohmann::json{{"field", "/items/250/price"}, {"from", "260.5"}, {"to", "1299.99"}});
-  items[77]["name"] = "A new kettle";
-  CHECK(last_change()["field"] == "/items/77/name");
-  items[78]["token"] = 5;
-  CHECK(last_change()["to"] == "(hidden)");
-  items[100]["price"] = items[200]["price"] = 1;
-  CHECK(last_change()["field"] == "/items/*/price");
-}
-
 TEST_CASE_METHOD(Watched, "a change of very many pages counts at once, and is written as they are triggered",
                  "[changes]") {
   constexpr int kPages = 30'000;
@@ -230,59 +187,9 @@ TEST_CASE_METHOD(Watched, "a change that its fan-out has yet to bring outlasts t
   CHECK(backlog() == 1);
 }
 
-TEST_CASE_METHOD(Watched, "an invalidation is one row, feeds the backlog, and can be undone", "[changes]") {
-  add(12);
-  add(2);
-  render(12, "12");
-  render(2, "2");
-  const auto id = storage::invalidate(db, key(1).url, true).value();
-  CHECK(backlog() == 0);
-  CHECK(report(12)["withheld"] == true);
-  CHECK(report(2)["outdated"] == false);
-  while (storage::feed_invalidations(db) != storage::Fed::nothing) continue;
-  CHECK(backlog() == 2);
-
-  render(12, "12");
-  CHECK(report(12)["outdated"] == false);
-  CHECK(storage::undo_invalidation(db, id));
-  CHECK(report(1)["outdated"] == false);
-  CHECK(backlog() == 0);
-  CHECK(!storage::undo_invalidation(db, id));
-}
-
-TEST_CASE_METHOD(Watched, "a small invalidation goes ahead of a long backlog and a large invalidation",
-                 "[changes]") {
-  db.query(R"(
-    INSERT INTO targets (id, url, due_at, listed, rendered_from, demand, asked_at, backlog_rank)
-    SELECT n, CASE WHEN n <= 3 THEN 'small/' WHEN n <= 8000 THEN 'large/' ELSE 'changed/' END || n, now() + interval '1 day',
-           true, now() - interval '1 hour', CASE WHEN n > 3 THEN 50 ELSE 0 END, now(), CASE WHEN n > 8000 THEN 50 END
-    FROM generate_series(1, 34000) n)");
-  storage::invalidate(db, "large/", false);
-  storage::invalidate(db, "small/", false);
-  CHECK(storage::feed_invalidations(db) == storage::Fed::pages_ahead);
-  while (storage::feed_invalidations(db) != storage::Fed::nothing) continue;
-  const auto head = storage::read_backlog(db, kOneSite, 6);
-  CHECK(std::ranges::count_if(head, [](const auto& one) { return one.target <= TargetId{3}; }) == 3);
-  // The rest of the large one waits for the backlog to shorten.
-  CHECK(postgres.number("SELECT count(backlog_rank) FROM targets WHERE url LIKE 'large/%'") < 5000);
-
-  storage::trigger(db, {{TargetId{1}, TargetId{9000}}}, false);
-  CHECK(postgres.number("SELECT id FROM targets WHERE id IN (1, 9000) ORDER BY priority DESC") == 1);
-}
-
 TEST_CASE_METHOD(Watched, "pages move to a site that no heartbeat has registered yet", "[changes]") {
   CHECK_FALSE(storage::rehome_targets(db, {{"https://shop.example", SiteId{7}}}, TargetId{INT64_MIN}));
   CHECK(postgres.number("SELECT site FROM targets") == 7);
-}
-
-TEST_CASE_METHOD(Watched, "a hint probes a page that has a source, and triggers one that has none",
-                 "[changes]") {
-  add(2);
-  render(2, "2");
-  storage::hint_targets(db, {{key(1).id, key(2).id}});
-  CHECK(storage::take_urgent_sources(db, "https://shop.example", 10).size() == 1);
-  REQUIRE(backlog() == 1);
-  CHECK(storage::read_backlog(db, kOneSite, 1)[0].target == key(2).id);
 }
 
 TEST_CASE_METHOD(Watched, "a change that no probe saw costs the route its verified interval", "[changes]") {
@@ -294,38 +201,6 @@ TEST_CASE_METHOD(Watched, "a change that no probe saw costs the route its verifi
   CHECK(report(1)["verified"] == false);
   while (storage::apply_distrust(db, kVerified)) continue;
   CHECK(due_in_seconds(2) == Approx(86400).margin(60));
-}
-
-TEST_CASE_METHOD(Watched, "a source that no page uses is removed by the next pass", "[changes]") {
-  render(1, "10", {saw(source(2), price(10))});
-  storage::DueCursor cursor{ProbeLane::first};
-  CHECK(storage::next_due_sources(db, "https://shop.example", std::nullopt, cursor, 10).value().size() == 1);
-  CHECK(postgres.number("SELECT sum(id) FROM sources") == 2);
-}
-
-TEST_CASE_METHOD(Watched, "a hint triggers a page whose probes fail", "[changes]") {
-  record(1, {.failure = "status 307"});
-  CHECK(report(1)["sources"][0]["failure"] == "status 307");
-  storage::hint_targets(db, {{key(1).id}});
-  CHECK(backlog() == 1);
-  probe(1, price(10));
-  CHECK(report(1)["sources"][0]["failure"].is_null());
-}
-
-TEST_CASE_METHOD(Store, "each probe of a shell asks for another page, and one that differs is outdated alone",
-                 "[changes]") {
-  SourceIdentity shell = source(1, "page");
-  shell.request.url = key(1).url;
-  shell.kind = SourceKind::shell;
-  for (const int page : {1, 2}) {
-    add(page);
-    render(page, "page", {saw(shell, {{"scripts", "a.js"}})});
-  }
-  const bool gone = GENERATE(true, false);
-  record(1, gone ? Probe{Probe::Result::read, {{{"status", "410"}}}} : Probe{});
-  CHECK(report(2)["sources"][0]["url"] == key(2).url);
-  CHECK(report(1)["outdated"] == gone);
-  CHECK(report(2)["outdated"] == false);
 }
 
 TEST_CASE_METHOD(Watched, "a page that was stored without its source is outdated once that works again",
@@ -341,43 +216,20 @@ TEST_CASE_METHOD(Watched, "a page that was stored without its source is outdated
   CHECK(report(1)["outdated"] == true);
 }
 
-TEST_CASE_METHOD(Store, "a field's history, its shape's prior and a page's values outlast their transactions",
+TEST_CASE_METHOD(Watched, "requests and reports agree on a page that a fan-out has yet to reach",
                  "[changes]") {
-  int clock = 0;
-  const auto answer = [&] { return Fields{{"/at", std::to_string(++clock)}}; };
-  add(1);
-  add(2);
-  do {
-    REQUIRE(clock < 40);
-    render(1, "same", {saw(source(1, "api"), answer())});
-  } while (probe(1, answer()) == changed);
-  CHECK(report(1)["sources"][0]["masked"] == nlohmann::json{"/at"});
-  render(2, "same", {saw(source(2, "api"), answer())});
-  CHECK(probe(2, answer()) == seeded);
-  CHECK(report(2)["verified"] == true);
-}
-
-TEST_CASE_METHOD(Store, "sources share the newest credentials of their set", "[changes]") {
-  for (const int page : {1, 2}) {
-    SourceIdentity keyed = source(page, "api");
-    keyed.credentials = {CredentialsId{5}, {{"apikey", fmt::format("key{}", page)}}};
-    add(page);
-    render(page, "page", {saw(keyed, price(10))});
-  }
-  storage::prune(db);
-  CHECK(storage::sources_by_id(db, {{SourceId{1}}}).at(0).identity.credentials.value().headers ==
-        Headers{{"apikey", "key2"}});
-}
-
-TEST_CASE_METHOD(Watched, "a metered origin gets its daily probes and no more", "[changes]") {
-  const std::size_t sources = GENERATE(1, 150);
-  storage::set_budget(db, "https://shop.example", sources);
-  std::size_t spent = 0;
-  while (spent < 1000 && storage::spend_probe(db, "https://shop.example", SourceId{1})) ++spent;
-  CHECK(spent == std::max<std::size_t>(200, 2 * sources));
-  CHECK(postgres.number("SELECT count(*) FROM sources WHERE due_at > now()") == 1);
-  db.query("UPDATE origin_budgets SET day = day - 1");
-  CHECK(storage::spend_probe(db, "https://shop.example", SourceId{1}));
+  const bool made_without_source = GENERATE(false, true);
+  db.query(made_without_source ? "UPDATE baselines SET version = NULL"
+                               : "UPDATE sources SET version = version + 1");
+  db.query("UPDATE sources SET missed = false, withholds = true, fan_out_from = 0");
+  const auto page = storage::look_up_page(db, key(1), Device::desktop, std::nullopt);
+  CHECK((page && page->outdated && page->withheld));
+  CHECK(report(1)["outdated"] == true);
+  CHECK(report(1)["withheld"] == true);
+  CHECK(storage::take_census(db, 0ms)["targets"]["outdated"] == 1);
+  const auto listed = storage::list_pages(db, {.limit = 1})["pages"][0];
+  CHECK(listed["state"] == "outdated");
+  CHECK(listed["withheld"] == true);
 }
 
 TEST_CASE_METHOD(Store,
