@@ -13,6 +13,8 @@ constexpr Duration kSoon = 5s;
 constexpr Duration kPatience = 10s;
 // After a pass that moved nothing, the next only finds stragglers, and gets a small share of the time.
 constexpr int kRestPerPass = 200;
+// A pass may have been slow only because a former store was down, and the move goes on when that is back.
+constexpr Duration kLongestUnfinishedRest = 5min;
 
 }  // namespace
 
@@ -22,7 +24,10 @@ bool Keeper::goes_on() const {
 
 Task<> Keeper::run() {
   do {
-    if (!goes_on()) next_round_ = next_pass_ = {};
+    if (!goes_on()) {
+      next_round_ = next_pass_ = {};
+      said_ = Said::nothing;
+    }
     store_ = node_.settings->object_store();
     if (!goes_on() || Clock::now() < next_round_) continue;
     next_round_ = Clock::now() + kSoon;
@@ -68,7 +73,8 @@ Task<bool> Keeper::move_all() {
       if (!body.gzip.empty()) ready.push_back({target, device, etag, &body});
     }
     if (ready.empty()) continue;
-    if (!std::exchange(moving_, true)) spdlog::info("moving the bodies of snapshots to {}", place);
+    if (std::exchange(said_, Said::moving) != Said::moving)
+      spdlog::info("moving the bodies of snapshots to {}", place);
     const std::size_t placed = co_await node_.database.run(
         [&](storage::Connection& db) { return storage::place_bodies(db, ready); });
     node_.metrics.bodies_moved.Increment(static_cast<double>(placed));
@@ -76,9 +82,12 @@ Task<bool> Keeper::move_all() {
   } while (position && goes_on());
   if (position) co_return false;
   // Only a pass that finds nothing shows that all are in place, since rows move within the table too.
-  if (moved == 0 && whole && std::exchange(moving_, false)) spdlog::info("all bodies are in {}", place);
-  if (moved == 0) next_pass_ = Clock::now() + kRestPerPass * (Clock::now() - began);
-  co_return moved == 0 && whole;
+  if (moved > 0) co_return false;
+  if (whole && std::exchange(said_, Said::settled) != Said::settled)
+    spdlog::info("all bodies are in {}", place);
+  const Clock::duration rest = kRestPerPass * (Clock::now() - began);
+  next_pass_ = Clock::now() + (whole ? rest : std::min<Clock::duration>(rest, kLongestUnfinishedRest));
+  co_return whole;
 }
 
 Task<> Keeper::delete_unused() {

@@ -21,7 +21,8 @@ class Keeper : public Role {
 
   Node& node_;
   std::optional<ObjectStore> store_;  // as of the last round
-  bool moving_ = false;
+  enum class Said { nothing, moving, settled };
+  Said said_ = Said::nothing;  // in the log, since this node began to keep this store
   Instant next_round_{};
   Instant next_pass_{};
 };

@@ -175,6 +175,13 @@ TEST_CASE_METHOD(Stored, "bodies move in the background, whichever way the setti
   CHECK(server().objects(folder).size() == kPages);
 }
 
+TEST_CASE_METHOD(Stored, "a node that starts after a move has ended says that all bodies are in place",
+                 "[s3]") {
+  daemon.store(origin.url("/a"), html_of("A"));
+  restart();
+  CHECK(eventually([&] { return mentions(daemon.log(), "all bodies are in s3://" + folder); }));
+}
+
 TEST_CASE_METHOD(Stored, "a page whose former store is gone for good is rendered again", "[s3]") {
   daemon.store(origin.url("/a"), html_of("A"));
   daemon.options().config = "";
