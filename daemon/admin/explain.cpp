@@ -22,7 +22,7 @@ using storage::Connection;
 
 // A URL that cannot be a target is as unknown as any other.
 UrlKey asked_key(const Call& call) {
-  const std::string url = call.parameter("url");
+  const std::string url = whole_url(call, call.parameter("url"));
   try {
     return call.key(url);
   } catch (const Refusal& refusal) {
@@ -112,7 +112,7 @@ std::string summary_of(const json& target, const config::Settings& settings) {
 Task<Response> explain(Call& call) {
   const Node& node = call.services.node;
   const auto settings = node.settings;
-  const std::string url = call.parameter("url");
+  const std::string url = whole_url(call, call.parameter("url"));
   const auto found = settings->site.key(url);
   if (const auto* refusal = std::get_if<KeyRefusal>(&found);
       refusal != nullptr && *refusal != KeyRefusal::malformed) {

@@ -25,6 +25,15 @@ constexpr std::size_t kMaxRefreshUrls = 10'000;
 // A count that takes longer is left to the janitor.
 constexpr Duration kQuickCensus = 500ms;
 
+const config::Settings* named_site(const Call& call) {
+  const std::string name = call.parameter("site");
+  if (name.empty()) return nullptr;
+  for (const config::Settings& site : call.services.node.settings->sites) {
+    if (site.name == name) return &site;
+  }
+  throw Refusal(404, fmt::format("there is no site named \"{}\"", one_line(name, 200)));
+}
+
 Task<Response> status(Call& call) {
   const auto site = site_in(call);
   const auto settings = call.services.node.settings;
@@ -64,7 +73,7 @@ Task<Response> refresh(Call& call) {
   std::vector<UrlKey> keys;
   for (const json& url : list_member(call.body, "urls", kMaxRefreshUrls)) {
     if (!url.is_string()) throw Refusal(400, "\"urls\" must hold strings");
-    keys.push_back(call.key(url.get_ref<const std::string&>()));
+    keys.push_back(call.key(whole_url(call, url.get_ref<const std::string&>())));
   }
   const std::size_t count = keys.size();
   const auto slot = co_await call.enter(Gate::misses);
@@ -141,26 +150,22 @@ std::optional<std::int64_t> whole_number(std::string_view text) {
 }
 
 std::optional<SiteId> site_in(const Call& call) {
-  const std::string name = call.parameter("site");
-  if (name.empty()) return std::nullopt;
-  for (const config::Settings& site : call.services.node.settings->sites) {
-    if (site.name == name) return site.id;
-  }
-  throw Refusal(404, fmt::format("there is no site named \"{}\"", one_line(name, 200)));
+  const config::Settings* site = named_site(call);
+  return site != nullptr ? std::optional(site->id) : std::nullopt;
+}
+
+std::string whole_url(const Call& call, const std::string& given) {
+  const config::Settings* named = named_site(call);
+  const auto& origins = (named != nullptr ? *named : *call.services.node.settings).site.origins;
+  if (!given.starts_with('/') || origins.empty()) return given;
+  if (origins.size() == 1) return origins.front() + given;
+  throw Refusal(400, fmt::format("there are several origins, so give a whole URL, such as {}{}",
+                                 origins.front(), one_line(given, 200)));
 }
 
 std::string prefix_of(const Call& call, const std::string& given) {
-  const Site& site = call.services.node.settings->site;
-  const auto* origins = &site.origins;
-  for (const config::Settings& one : call.services.node.settings->sites) {
-    if (one.name == call.parameter("site")) origins = &one.site.origins;
-  }
-  if (given.starts_with('/') && origins->size() > 1)
-    throw Refusal(400, fmt::format("there are several origins, so give a whole URL, such as {}{}",
-                                   origins->front(), one_line(given, 200)));
-  const auto prefix =
-      normalize_url(given.starts_with('/') && origins->size() == 1 ? origins->front() + given : given);
-  if (!prefix || !site.has_origin(origin_of(*prefix)))
+  const auto prefix = normalize_url(whole_url(call, given));
+  if (!prefix || !call.services.node.settings->site.has_origin(origin_of(*prefix)))
     throw Refusal(400, fmt::format("\"{}\" must be a URL on one of site.origins", one_line(given, 200)));
   return *prefix;
 }

@@ -16,10 +16,12 @@ Task<nlohmann::json> report(Call& call, Reports::Query work);
 
 std::optional<std::int64_t> whole_number(std::string_view text);
 
-// These two throw Refusal.
+// These three throw Refusal.
 // The site that the parameter `site` names; nothing for all of them.
 std::optional<SiteId> site_in(const Call& call);
-// A URL on one of the origins, normalised. With one origin, a path will do.
+// With one origin, a path stands for its URL there.
+std::string whole_url(const Call& call, const std::string& given);
+// A whole URL on one of the origins, normalised.
 std::string prefix_of(const Call& call, const std::string& given);
 
 // Audits what the janitor has not come to yet: a few pages, and more until `patience` has passed.

@@ -68,6 +68,7 @@ TEST_CASE("the operator commands show and steer a daemon", "[operator]") {
   shop.set(1, "price", 12);
   daemon.post("/v1/leases/results",
               {{"results", {{{"lease", daemon.await_jobs(1)[0]["lease"]}, {"error", "\x1b[2Jboom"}}}}});
+  CHECK(command({"explain", "/p/1"}).says(shop.page(1)));
   const Ran explained = command({"explain", shop.page(1)});
   CHECK(explained.says("withheld as wrong"));
   CHECK(explained.says("price: 10 -> 12"));
