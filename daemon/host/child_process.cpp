@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -63,6 +64,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
     const sched_param no_priority{};
     sched_setscheduler(0, SCHED_BATCH, &no_priority);
     std::ignore = nice(10);
+    // Or under root it could take its priority back, as Chromium does.
+    prctl(PR_CAPBSET_DROP, CAP_SYS_NICE);
   }
   if (command.signal_on_parent_death != 0) prctl(PR_SET_PDEATHSIG, command.signal_on_parent_death);
   execve(arguments[0], arguments, environment);

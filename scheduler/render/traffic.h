@@ -44,6 +44,8 @@ class Traffic {
   void fail(const std::string& id, std::string_view why, Instant now);
   // It is not waited for, whether it has begun or not.
   void ignore(const std::string& id);
+  // Nor is any that is pending now.
+  void ignore_pending() { pending_.clear(); }
   // The render itself makes it fail, which is no fault of the page. It is pending until the page has heard
   // so.
   void withhold(const std::string& id);

@@ -110,6 +110,8 @@ class Driver {
                event.value("disposition", "") == "currentTab") {
       visit_.leaving_until = Clock::now() + kLeavesWithin;
     } else if (method == "Page.frameNavigated" && !event.at("frame").contains("parentId")) {
+      // No end is reported for what the last document asked for as it went.
+      visit_.traffic.ignore_pending();
       const auto url = event.at("frame").value("url", "");
       // The first load's error comes with its cause, as the reply to the navigation.
       if (url.starts_with("chrome-error:") && visit_.loads > 1) fail_to_load("a second load failed");

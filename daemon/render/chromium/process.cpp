@@ -71,7 +71,11 @@ constexpr const char* kFlags[] = {
     // process, with no need for a copy.
     "--js-flags=--no-turbofan --no-maglev --no-flush-bytecode",
     "--v8-cache-options=none",
-    "--enable-features=NetworkServiceInProcess2",
+
+    // What speculation rules fetch cannot be intercepted, and only these limits turn them off.
+    ("--enable-features=NetworkServiceInProcess2,PrefetchSchedulerTesting:"
+     "kPrefetchSchedulerTestingActiveSetSizeLimitForBase/0/"
+     "kPrefetchSchedulerTestingActiveSetSizeLimitForBurst/0"),
 
     // One process for a tab, frames included. It holds no one's session that a frame could steal.
     "--disable-site-isolation-trials",

@@ -123,6 +123,47 @@ TEST_CASE("images, media, fonts, beacons and service workers are not fetched", "
   CHECK(!rig.origin.requests("/asset/image").empty());
 }
 
+TEST_CASE("a request that the page has done with does not hold it", "[render]") {
+  Rig rig;
+  rig.request.record_requests = GENERATE(false, true);
+  const Origin::Reply counted{
+      .body = R"({"ok": true})", .type = "application/json", .headers = {{"cache-control", "no-store"}}};
+  rig.origin.set("/count", counted);
+  rig.other_origin().set("/count", {.body = "ok", .type = "text/plain", .headers = counted.headers});
+  const std::string other = rig.other_origin().url("/count");
+  const std::string script = GENERATE(
+      "fetch('/count', {method: 'POST'})", "fetch(other, {mode: 'no-cors'})",
+      "if (!document.cookie) { onpagehide = () => fetch('/count', {method: 'POST', keepalive: true});"
+      "document.cookie = 'back=1'; location.reload() }");
+  CAPTURE(script);
+  // So short a page is awaited for as long as any request is pending.
+  rig.origin.set("/page",
+                 {.body = "<h1>Contact</h1><script>const other = '" + other + "';" + script + "</script>"});
+  CHECK_THAT(captured(rig.render("/page")).html, has("Contact"));
+}
+
+TEST_CASE("a page can read an answer long after it came", "[render]") {
+  Rig rig;
+  rig.origin.set("/name", {.body = "Blue kettle", .headers = {{"cache-control", "no-store"}}});
+  rig.origin.set("/slow", {.body = "ok", .delay = 200ms});
+  const std::string kept = GENERATE("answer", "new Response(answer.body)");
+  rig.app("/page", "fetch('/name').then(async answer => { const kept = " + kept +
+                       "; await fetch('/slow'); app.textContent = await kept.text() })");
+  CHECK_THAT(captured(rig.render("/page")).html, has("Blue kettle"));
+}
+
+TEST_CASE("a page's speculation rules fetch nothing", "[render]") {
+  Rig rig;
+  rig.settings.render.browser = GENERATE("", "chromium");
+  if (!rig.settings.render.browser.empty() && !find_program(rig.settings.render.browser)) return;
+  rig.origin.set("/slow", {.body = "Blue kettle", .delay = 500ms});
+  rig.app("/page", "fetch('/slow').then(async answer => app.textContent = await answer.text())",
+          R"(<script type=speculationrules>
+             {"prefetch": [{"urls": ["/next/1"]}], "prerender": [{"urls": ["/next/2"]}]}</script>)");
+  CHECK_THAT(captured(rig.render("/page")).html, has("Blue kettle"));
+  CHECK(rig.origin.requests("/next").empty());
+}
+
 TEST_CASE("the asset cache saves requests and hides no deploy", "[render]") {
   Rig rig;
   const http::Headers::value_type for_an_hour{"cache-control", "max-age=3600"};

@@ -51,10 +51,12 @@ TEST_CASE("the browser runs in the background, and the daemon does not", "[rende
   const int own_policy = sched_getscheduler(0);
   const int own_niceness = getpriority(PRIO_PROCESS, 0);
   shop.renders_well();
-  const pid_t leader = group_under(shop.settings.state_dir);
-  CHECK(getpriority(PRIO_PROCESS, leader) == std::min(own_niceness + 10, 19));
-  for (const pid_t process : browsers_under(shop.settings.state_dir))
+  const auto processes = browsers_under(shop.settings.state_dir);
+  REQUIRE(processes.size() > 2);
+  for (const pid_t process : processes) {
     CHECK(sched_getscheduler(process) == SCHED_BATCH);
+    CHECK(getpriority(PRIO_PROCESS, process) >= std::min(own_niceness + 10, 19));
+  }
   CHECK(sched_getscheduler(0) == own_policy);
   CHECK(getpriority(PRIO_PROCESS, 0) == own_niceness);
 }

@@ -141,6 +141,21 @@ export function watchAwaited(real, clock) {
   followNew('WebSocket', { after: (socket) => openChannel(socket, 'send') });
   followNew('EventSource', { after: (stream) => openChannel(stream) });
 
+  /** @type {WeakSet<Response>} Those whose stream the page holds, which a copy would take from it. */
+  const streamed = new WeakSet();
+  const body = { ...Object.getOwnPropertyDescriptor(Response.prototype, 'body') };
+  follow(body, 'get', (response) => void streamed.add(response));
+  Object.defineProperty(Response.prototype, 'body', body);
+
+  /**
+   * A `no-store` answer is loaded only as it is read, so one that the page ignores would never end. The
+   * browser fills a copy at once.
+   * @param {Response} response
+   */
+  function drain(response) {
+    if (!response.bodyUsed && !streamed.has(response)) response.clone();
+  }
+
   function noteRequest() {
     if (clock.noteRequest()) begun++;
   }
@@ -149,6 +164,7 @@ export function watchAwaited(real, clock) {
     return answer.then(
       (response) => {
         failed ||= response.status >= 400;
+        real.post(() => drain(response), { priority: 'background' });
         return response;
       },
       (error) => {
