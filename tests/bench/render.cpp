@@ -228,7 +228,7 @@ class Bench {
         fmt::print("  {:<26}{:>22}{:>22}{:>12}\n", names.at(which), spread(rates.at(which), 1),
                    spread(cpu.at(which), 0), broken.at(which));
       }
-      fmt::print("  CPU over {}: {}, goal {}\n", kBaseCommit, spread(ratios(cpu[0], cpu[1]), 2),
+      fmt::print("  CPU over {}: {}, goal {}\n", kBaseCommit, spread(ratios(cpu[0], cpu[1]), 3),
                  app.cpu_goal);
       fmt::print("  rate over prerender: {}, goal {}\n", spread(ratios(rates[0], rates[2]), 1),
                  app.rate_goal);

@@ -68,8 +68,9 @@ constexpr const char* kFlags[] = {
     "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
 
     // No page runs long enough to repay an optimising compiler, and compiled code is kept in its tab's
-    // process, with no need for a copy.
-    "--js-flags=--no-turbofan --no-maglev --no-flush-bytecode",
+    // process, with no need for a copy. Nobody sees a pause, so garbage is collected in one go.
+    ("--js-flags=--no-turbofan --no-maglev --no-flush-bytecode --single-threaded-gc --no-incremental-marking "
+     "--no-minor-gc-task --no-compact"),
     "--v8-cache-options=none",
 
     // What speculation rules fetch cannot be intercepted, and only these limits turn them off.
