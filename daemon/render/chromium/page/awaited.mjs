@@ -1,4 +1,4 @@
-import { follow, followNew } from './hooks.mjs';
+import { follow, followGetter, followNew } from './hooks.mjs';
 /** @import { pageClock } from './clock.mjs' */
 /** @import { realTime } from './hooks.mjs' */
 
@@ -59,14 +59,11 @@ export function watchAwaited(real, clock) {
    * @param {() => void} setUp
    */
   function onFirstUse(owner, name, setUp) {
-    const property = Object.getOwnPropertyDescriptor(owner, name);
-    if (!property) return;
     let ready = false;
-    follow(property, 'get', () => {
+    followGetter(owner, name, () => {
       if (!ready) setUp();
       ready = true;
     });
-    Object.defineProperty(owner, name, property);
   }
   onFirstUse(window, 'indexedDB', () => {
     for (const name of ['open', 'deleteDatabase']) {
@@ -143,9 +140,7 @@ export function watchAwaited(real, clock) {
 
   /** @type {WeakSet<Response>} Those whose stream the page holds, which a copy would take from it. */
   const streamed = new WeakSet();
-  const body = { ...Object.getOwnPropertyDescriptor(Response.prototype, 'body') };
-  follow(body, 'get', (response) => void streamed.add(response));
-  Object.defineProperty(Response.prototype, 'body', body);
+  followGetter(Response.prototype, 'body', (response) => void streamed.add(response));
 
   /**
    * A `no-store` answer is loaded only as it is read, so one that the page ignores would never end. The

@@ -1,4 +1,4 @@
-import { follow, followNew } from './hooks.mjs';
+import { followGetter, followNew } from './hooks.mjs';
 /** @import { realTime } from './hooks.mjs' */
 
 /**
@@ -177,9 +177,7 @@ export function pageClock(real, changes) {
   Date.now = () => wallTime() + Math.floor(skipped);
   followNew('Date', { before: (args) => (args.length > 0 ? args : [wallTime() + Math.floor(skipped)]) });
   // Vue 2 ignores an event that seems older than its listener.
-  const stamp = { ...Object.getOwnPropertyDescriptor(Event.prototype, 'timeStamp') };
-  follow(stamp, 'get', (_, __, time) => time + skipped);
-  Object.defineProperty(Event.prototype, 'timeStamp', stamp);
+  followGetter(Event.prototype, 'timeStamp', (_, time) => time + skipped);
 
   return {
     now,

@@ -15,6 +15,19 @@ export function follow(owner, name, after) {
 }
 
 /**
+ * The same for each read of a property, if the browser has it.
+ * @param {any} owner
+ * @param {string} name
+ * @param {(self: any, value: any) => unknown} after
+ */
+export function followGetter(owner, name, after) {
+  const property = Object.getOwnPropertyDescriptor(owner, name);
+  if (!property) return;
+  follow(property, 'get', (self, _, value) => after(self, value));
+  Object.defineProperty(owner, name, property);
+}
+
+/**
  * Calls `before` ahead of each `new` of a global class, to choose its arguments, and `after` with the object.
  * @param {string} name
  * @param {{before?: (args: any[]) => any[], after?: (made: any, args: any[]) => void}} hooks
