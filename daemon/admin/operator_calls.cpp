@@ -155,9 +155,10 @@ std::optional<SiteId> site_in(const Call& call) {
 }
 
 std::string whole_url(const Call& call, const std::string& given) {
+  if (!given.starts_with('/')) return given;
   const config::Settings* named = named_site(call);
   const auto& origins = (named != nullptr ? *named : *call.services.node.settings).site.origins;
-  if (!given.starts_with('/') || origins.empty()) return given;
+  if (origins.empty()) return given;
   if (origins.size() == 1) return origins.front() + given;
   throw Refusal(400, fmt::format("there are several origins, so give a whole URL, such as {}{}",
                                  origins.front(), one_line(given, 200)));
