@@ -36,10 +36,10 @@ TouchedPages pages_touched_since(Connection& connection, const std::optional<Eve
   const Rows rows = connection.query(
       R"(
     SELECT pg_current_snapshot(), life,
-           life IS DISTINCT FROM $2 OR pg_snapshot_xmax($1) > pg_snapshot_xmax(pg_current_snapshot())
+           life IS DISTINCT FROM $2 OR pg_snapshot_xmax($1) > pg_snapshot_xmax(pg_current_snapshot()), NULL
     FROM concat(rfc3339(pg_stat_get_bgwriter_stat_reset_time())) AS life
     UNION ALL
-    (SELECT NULL, target::text, type = $4
+    (SELECT NULL, target::text, type = $4, xid
      FROM events LEFT JOIN LATERAL unnest(target_ids) AS target ON true
      WHERE xid >= pg_snapshot_xmin($1) AND xid < pg_snapshot_xmax(pg_current_snapshot()) -- a range is taken to be narrow
        AND NOT pg_visible_in_snapshot(xid, $1) LIMIT $3))",
@@ -51,6 +51,7 @@ TouchedPages pages_touched_since(Connection& connection, const std::optional<Eve
       changes.position = {row.text(0), row.text(1)};
     } else if (!row.null(1)) {
       changes.targets.push_back(row.as<TargetId>(1));
+      changes.newest = std::max(changes.newest, row.as<TransactionId>(3));
     }
     changes.all = changes.all || row.boolean(2);
   }

@@ -12,6 +12,8 @@ void write_events(Connection& connection, std::span<const Event> events);
 void touch_pages(Connection& connection, std::span<const TargetId> targets);
 void touch_any_page(Connection& connection);
 
+enum class TransactionId : std::int64_t { unknown = INT64_MAX };
+
 struct EventPosition {
   std::string snapshot;
   std::string life;  // of the server, within which no transaction id is used twice
@@ -21,6 +23,7 @@ struct TouchedPages {
   EventPosition position;  // to pass to the next call
   bool all = false;
   std::vector<TargetId> targets;
+  TransactionId newest{};  // of those that touched them
 };
 
 // The pages of the events that were committed since `position`. With none, every page counts.

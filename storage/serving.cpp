@@ -5,7 +5,6 @@
 
 #include "storage/bodies.h"
 #include "storage/claims.h"
-#include "storage/removals.h"
 
 namespace prerenderd::storage {
 namespace {
@@ -26,10 +25,12 @@ std::vector<WatchedSource> watched_sources(const std::string& words) {
 }
 
 // If a crash loses a request for a render, the next crawler repeats it. Not waiting for the disk keeps
-// serving's few connections free.
+// serving's few connections free. It holds for the transaction that runs it.
+const std::string kUnsynced = "SELECT set_config('synchronous_commit', 'off', true)";
+
 void unsynced(Connection& connection, const std::function<void()>& body) {
   connection.transaction([&] {
-    connection.query("SET LOCAL synchronous_commit = off");
+    connection.query(kUnsynced);
     body();
   });
 }
@@ -39,15 +40,14 @@ void unsynced(Connection& connection, const std::function<void()>& body) {
 std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key, Device device,
                                        std::optional<std::int64_t> held) {
   const Connection::KeepPlans keep(connection);
-  const Rows rows = connection.query("SELECT * FROM look_up_page($1, $2, $3, $4)",
-                                     {key.id, device, held, priority::kDiscovered});
-  const bool known = !rows.empty() && rows[0].view(0) == key.url;
+  const Rows rows = connection.query("SELECT * FROM look_up_page($1, $2, $3, $4, $5)",
+                                     {key.id, key.url, device, held, priority::kDiscovered});
+  const Row row = rows[0];
   // As a snapshot, the answer for a removed page is held in memory like any other.
-  if ((!known || rows[0].null(12)) && removal_of(connection, key.url))
+  if (row.boolean(20))
     return StoredPage{.fresh_for = std::chrono::days(365),
                       .snapshot = StoredSnapshot{.etag = 410, .status = 410}};
-  if (!known) return std::nullopt;
-  const Row row = rows[0];
+  if (!row.boolean(0)) return std::nullopt;
   StoredPage page{.not_html = row.boolean(1),
                   .outdated = row.boolean(2) || !row.null(4),
                   .withheld = row.boolean(3) || row.boolean(4),
@@ -56,7 +56,8 @@ std::optional<StoredPage> look_up_page(Connection& connection, const UrlKey& key
                              .awaited = row.boolean(7),
                              .backing_off = row.boolean(8) && !row.boolean(6),
                              .failed_at = row.time(9),
-                             .rendered_at = row.time(10)}};
+                             .rendered_at = row.time(10)},
+                  .horizon = row.as<TransactionId>(21)};
   if (!row.null(11)) page.render.recent_render = row.duration(11);
   if (!row.null(12)) {
     page.snapshot = {row.integer(12), row.as<int>(13), row.as<std::size_t>(14), row.text(15),
@@ -74,16 +75,11 @@ void await_target(Connection& connection, TargetId target) {
 
 bool discover_target(Connection& connection, const UrlKey& key) {
   const Connection::KeepPlans keep(connection);
-  bool created = false;
-  unsynced(connection, [&] {
-    created = connection
-                  .query(R"(
-      INSERT INTO targets (id, url, due_at, priority, listed, unlisted_at, asked_at, demand, site)
-      VALUES ($1, $2, now(), $3, false, now(), now(), 1, $4) ON CONFLICT DO NOTHING)",
-                         {key.id, key.url, priority::kDiscovered, key.site})
-                  .affected() > 0;
-  });
-  return created;
+  static const std::string kInsert = R"(
+    INSERT INTO targets (id, url, due_at, priority, listed, unlisted_at, asked_at, demand, site)
+    SELECT $1, $2, now(), $3, false, now(), now(), 1, $4 FROM ()" +
+                                     kUnsynced + ") unsynced ON CONFLICT DO NOTHING";
+  return connection.query(kInsert, {key.id, key.url, priority::kDiscovered, key.site}).affected() > 0;
 }
 
 Queueing queueing_of(Connection& connection, TargetId target) {

@@ -10,6 +10,7 @@
 #include "scheduler/source/value_order.h"
 #include "scheduler/target/body.h"
 #include "scheduler/url/site.h"
+#include "storage/events.h"
 #include "storage/postgres/connection.h"
 
 // What the serve role reads and writes.
@@ -51,6 +52,7 @@ struct StoredPage {
   RenderState render;
   std::optional<StoredSnapshot> snapshot;
   std::vector<WatchedSource> sources;
+  TransactionId horizon{};  // it shows all that the transactions before this one did
 };
 
 // Nothing if there is no such target. The body of a snapshot with the tag `held` is left out.

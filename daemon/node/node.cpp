@@ -29,12 +29,12 @@ Node::Node(Loop& loop, metrics::Catalogue& metrics, config::Settings initial, co
 
 void Node::pages_changed(std::span<const TargetId> targets) {
   if (targets.empty()) return;
-  if (on_pages_changed) on_pages_changed(&targets);
+  if (on_pages_changed) on_pages_changed(&targets, storage::TransactionId::unknown);
   wakeups.announce(Topic::pages);
 }
 
 void Node::all_pages_changed() {
-  if (on_pages_changed) on_pages_changed(nullptr);
+  if (on_pages_changed) on_pages_changed(nullptr, storage::TransactionId::unknown);
   wakeups.announce(Topic::pages);
 }
 

@@ -14,6 +14,7 @@
 #include "http/client.h"
 #include "metrics/catalogue.h"
 #include "scheduler/source/reach.h"
+#include "storage/events.h"
 
 namespace prerenderd {
 
@@ -44,7 +45,7 @@ struct Node {
   // Set by the render role while its browser does not start.
   Instant no_browser_until{};
   // Set by the serve role. Null means any target.
-  std::function<void(const std::span<const TargetId>*)> on_pages_changed;
+  std::function<void(const std::span<const TargetId>*, storage::TransactionId newest)> on_pages_changed;
 };
 
 WallTime wall_now();

@@ -58,6 +58,8 @@ class Pages::Reading {
   }
 
   Found finish(std::optional<storage::StoredPage> stored) {
+    const auto horizon = stored ? stored->horizon : storage::TransactionId{};
+    const bool overtaken = newest_change_ >= horizon;
     Found found{.overtaken = overtaken};
     const Instant now = Clock::now();
     if (stored) {
@@ -77,13 +79,13 @@ class Pages::Reading {
     found.page.snapshot = Snapshot::of(std::move(*stored->snapshot), held_);
     const Duration recheck =
         stored->fresh_for > 0s ? std::min(stored->fresh_for, kRecheckCurrent) : kRecheckStale;
-    Entry entry{std::move(key_.url), found.page, now + recheck, overtaken};
+    Entry entry{std::move(key_.url), found.page, now + recheck, overtaken, horizon};
     if (overtaken) pages_.queue_recheck(id_, entry);
     pages_.put(id_, std::move(entry));
     return found;
   }
 
-  bool overtaken = false;
+  void note_change(storage::TransactionId by) { newest_change_ = std::max(newest_change_.value_or(by), by); }
 
  private:
   Pages& pages_;
@@ -91,6 +93,7 @@ class Pages::Reading {
   PageId id_;
   std::multimap<TargetId, Reading*>::iterator place_;
   std::shared_ptr<const Snapshot> held_;
+  std::optional<storage::TransactionId> newest_change_;
 };
 
 Pages::Pages(Node& node, TimedDatabase& database)
@@ -149,21 +152,22 @@ void Pages::queue_recheck(PageId id, Entry& entry) {
   to_recheck_grew_.notify();
 }
 
-void Pages::changed(const std::span<const TargetId>* targets) {
-  const auto mark = [this](PageId id, Entry& entry) {
+void Pages::changed(const std::span<const TargetId>* targets, storage::TransactionId newest) {
+  const auto mark = [&](PageId id, Entry& entry) {
+    if (newest < entry.horizon) return;
     entry.changed = true;
     queue_recheck(id, entry);
   };
   if (targets == nullptr) {
     memory_.for_each(mark);
-    for (const auto& [target, reading] : readings_) reading->overtaken = true;
+    for (const auto& [target, reading] : readings_) reading->note_change(newest);
     return;
   }
   for (const TargetId target : *targets) {
     for (const Device device : {Device::desktop, Device::mobile, Device::tablet}) {
       if (Entry* entry = memory_.peek({target, device})) mark({target, device}, *entry);
     }
-    for (auto [at, end] = readings_.equal_range(target); at != end; ++at) at->second->overtaken = true;
+    for (auto [at, end] = readings_.equal_range(target); at != end; ++at) at->second->note_change(newest);
   }
 }
 
@@ -201,7 +205,11 @@ Task<Polled> Pages::poll_changes() {
   position_ = changes.position;
   polled_at_ = began;
   const std::span<const TargetId> targets = changes.targets;
-  if (all || !targets.empty()) node_.on_pages_changed(all ? nullptr : &targets);
+  if (all) {
+    node_.on_pages_changed(nullptr, storage::TransactionId::unknown);
+  } else if (!targets.empty()) {
+    node_.on_pages_changed(&targets, changes.newest);
+  }
   co_return Polled{.worked = !targets.empty()};
 }
 

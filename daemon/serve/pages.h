@@ -45,8 +45,9 @@ class Pages {
 
   void postpone_check(PageId id, Duration span);
 
-  // Null means any target.
-  void changed(const std::span<const TargetId>* targets);
+  // Null means any target. A page that was read after `newest` had ended is left as it is: the events also
+  // tell of this node's own changes, which it has mostly read by then.
+  void changed(const std::span<const TargetId>* targets, storage::TransactionId newest);
   Task<> follow_changes();
   // Reads changed pages again before a crawler asks, so that memory can answer if the database goes down.
   Task<> recheck();
@@ -58,6 +59,7 @@ class Pages {
     Page page;
     Instant recheck_at{};  // max while it is in to_recheck_
     bool changed = false;
+    storage::TransactionId horizon{};
   };
   struct Hash {
     std::size_t operator()(PageId id) const {

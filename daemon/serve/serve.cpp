@@ -37,8 +37,8 @@ class CrawlerListener final : public Serve, http::Handler {
         checks_(node, prober, database_, pages_),
         answers_(node, admission, checks_, refusals_, pages_, renders_),
         server_(node.loop, node.metrics, server_options(*node.settings), *this) {
-    node.on_pages_changed = [this](const std::span<const TargetId>* targets) {
-      pages_.changed(targets);
+    node.on_pages_changed = [this](const std::span<const TargetId>* targets, storage::TransactionId newest) {
+      pages_.changed(targets, newest);
       renders_.changed(targets);
     };
   }

@@ -56,35 +56,47 @@ $$;
 -- what running it does. A function keeps its plan, behind a pooler too, and that plan must suit any size of table.
 -- It looks at the page's sources itself, so that a change counts before its fan-out has reached the page.
 DROP FUNCTION look_up_page;
-CREATE FUNCTION look_up_page(target bigint, wanted smallint, known bigint, awaited_from real)
-RETURNS TABLE (url text, not_html boolean, outdated boolean, withheld boolean, invalidation_withholds boolean,
-               fresh_for float8, leased boolean, awaited boolean, backing_off boolean, failed_at float8,
-               rendered_at float8, recent_render float8, etag bigint, status smallint, html_bytes integer,
-               headers text, body bytea, changed_at float8, sources text, object text)
+CREATE FUNCTION look_up_page(
+  target bigint, page text, wanted smallint, known bigint, awaited_from real,
+  OUT is_target boolean, OUT not_html boolean, OUT outdated boolean, OUT withheld boolean,
+  OUT invalidation_withholds boolean, OUT fresh_for float8, OUT leased boolean, OUT awaited boolean,
+  OUT backing_off boolean, OUT failed_at float8, OUT rendered_at float8, OUT recent_render float8, OUT etag bigint,
+  OUT status smallint, OUT html_bytes integer, OUT headers text, OUT body bytea, OUT changed_at float8,
+  OUT sources text, OUT object text, OUT removed boolean, OUT horizon xid8)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 #variable_conflict use_column
+DECLARE
+  began timestamptz;
+  tried boolean;
 BEGIN
-  RETURN QUERY
-  SELECT t.url, not_html,
-         generation > rendered_generation OR s.behind
-           OR (attempts > 0 AND EXISTS (SELECT FROM suspicions WHERE suspicions.target_id = target)),
-         withheld_generation > rendered_generation OR s.wrong,
-         (SELECT bool_or(withhold) FROM invalidations WHERE created_at > rendered_from AND starts_with(t.url, prefix)),
+  horizon := pg_snapshot_xmin(pg_current_snapshot());
+  SELECT not_html, generation > rendered_generation, withheld_generation > rendered_generation,
          date_part('epoch', rendered_at - now()) + interval_s,
-         lease_expires_at > now(), priority >= awaited_from, attempts > 0 AND t.due_at > now(),
+         lease_expires_at > now(), priority >= awaited_from, attempts > 0 AND due_at > now(),
          date_part('epoch', failed_at), date_part('epoch', rendered_at),
          CASE WHEN rendered_at > now() - interval '1 minute' THEN date_part('epoch', rendered_at - rendered_from) END,
          etag, status, html_bytes, headers, CASE WHEN etag IS DISTINCT FROM known THEN body END,
-         date_part('epoch', coalesce(changed_at, stored_at)), s.lines,
-         CASE WHEN etag IS DISTINCT FROM known THEN object_address(store, digest) END
-  FROM targets t LEFT JOIN snapshots ON target_id = target AND device = wanted, LATERAL (
-    SELECT bool_or(is_behind(b, s)) AS behind, bool_or(is_behind(b, s) AND withholds) AS wrong,
-           string_agg(concat_ws(' ', s.id, changes, exposure_days, failures,
-                                date_part('epoch', now() - greatest(s.probed_at, t.rendered_from)),
-                                (rule IS NOT NULL AND EXISTS (
-                                   SELECT FROM canaries c WHERE c.rule = s.rule AND tripped
-                                     AND tripped_at > coalesce(s.probed_at, '-infinity')))::int,
-                                origin), ' ') AS lines
-    FROM baselines b JOIN sources s ON s.id = b.source_id WHERE b.target_id = target) s
-  WHERE t.id = target;
+         date_part('epoch', coalesce(changed_at, stored_at)),
+         CASE WHEN etag IS DISTINCT FROM known THEN object_address(store, digest) END, rendered_from, attempts > 0
+  INTO not_html, outdated, withheld, fresh_for, leased, awaited, backing_off, failed_at, rendered_at, recent_render,
+       etag, status, html_bytes, headers, body, changed_at, object, began, tried
+  FROM targets LEFT JOIN snapshots ON target_id = target AND device = wanted
+  WHERE id = target AND url = page;
+  is_target := FOUND;
+  IF etag IS NULL THEN
+    removed := removal_of(page) IS NOT NULL;
+    RETURN;
+  END IF;
+
+  SELECT outdated OR bool_or(is_behind(b, s)) OR (tried AND EXISTS (SELECT FROM suspicions WHERE target_id = target)),
+         withheld OR bool_or(is_behind(b, s) AND withholds),
+         (SELECT bool_or(withhold) FROM invalidations WHERE created_at > began AND starts_with(page, prefix)),
+         string_agg(concat_ws(' ', s.id, changes, exposure_days, failures,
+                              date_part('epoch', now() - greatest(s.probed_at, began)),
+                              (rule IS NOT NULL AND EXISTS (
+                                 SELECT FROM canaries c WHERE c.rule = s.rule AND tripped
+                                   AND tripped_at > coalesce(s.probed_at, '-infinity')))::int,
+                              origin), ' ')
+  INTO outdated, withheld, invalidation_withholds, sources
+  FROM baselines b JOIN sources s ON s.id = b.source_id WHERE b.target_id = target;
 END $$;

@@ -121,7 +121,10 @@ TEST_CASE_METHOD(Store, "a shared source's change reaches every page once, in sh
       "INSERT INTO baselines (source_id, target_id, version) SELECT 1, n, 0 FROM generate_series(1, $1::int "
       "- 1) n",
       {kPages});
+  db.query(R"(INSERT INTO snapshots (target_id, device, etag, html_bytes, text_bytes, status, headers, body)
+              VALUES (4999, 0, 0, 0, 0, 200, '', ''))");
   probe(1, price(10));
+  CHECK_FALSE(storage::look_up_page(db, {"4999", TargetId{4999}}, Device::desktop, {}).value().outdated);
   auto fan_out = record(1, {Probe::Result::read, {price(12)}}).fan_out;
   CHECK(fan_out.detections.size() < kPages / 2);
   // A page that it has not reached yet is outdated all the same.

@@ -57,6 +57,42 @@ TEST_CASE("a position from before a crash drops everything, since ids may be use
   CHECK_FALSE(pages_touched_since(db, after->position).all);
 }
 
+TEST_CASE("a page's horizon passes a change only once that has committed", "[serve]") {
+  test::Postgres database;
+  Connection& db = database.connection();
+  Connection slow(database.url());
+  const UrlKey key{"https://shop.example/a", TargetId{7}};
+  discover_target(db, key);
+  const auto horizon = [&] { return look_up_page(db, key, Device::desktop, {}).value().horizon; };
+
+  TouchedPages changes = pages_touched_since(db, std::nullopt);
+  TransactionId meanwhile{};
+  slow.transaction([&] {
+    touch_pages(slow, std::array{key.id});
+    touch_pages(db, std::array{TargetId{2}});
+    changes = pages_touched_since(db, changes.position);
+    meanwhile = horizon();
+  });
+  changes = pages_touched_since(db, changes.position);
+  REQUIRE(changes.targets == std::vector{key.id});
+  CHECK(changes.newest >= meanwhile);
+  // Any open transaction on the server holds it back.
+  CHECK(test::eventually([&] { return changes.newest < horizon(); }));
+}
+
+TEST_CASE("a discovery does not wait for the disk, but later writes do", "[serve]") {
+  test::Postgres database;
+  Connection& db = database.connection();
+  const auto waits = [&] { return db.query("SHOW synchronous_commit")[0].text(0); };
+  db.query("SET synchronous_commit = on");
+  db.transaction([&] {
+    discover_target(db, {"https://shop.example/a", TargetId{7}});
+    CHECK(waits() == "off");
+  });
+  discover_target(db, {"https://shop.example/b", TargetId{8}});
+  CHECK(waits() == "on");
+}
+
 TEST_CASE("a target is found by its URL, not by its hash alone", "[serve]") {
   test::Postgres database;
   const UrlKey key{"https://shop.example/a", TargetId{7}};

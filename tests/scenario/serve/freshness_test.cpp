@@ -158,6 +158,16 @@ TEST_CASE("junk URLs are bounded, and queue behind known pages", "[serve]") {
   CHECK(site.daemon.lease(1).at(0)["url"] == site.origin.url("/known"));
 }
 
+TEST_CASE("memory follows a change that began before the page was read, and ended after", "[serve]") {
+  ServedSite site;
+  site.store("/page", "page");
+  site.database.connection().transaction([&] {
+    change_unannounced(site, "rendered_at = now() - interval '30 days'");
+    CHECK(site.seen("/page") == "200 hit page");
+  });
+  CHECK(eventually([&] { return site.seen("/page") == "200 stale page"; }));
+}
+
 TEST_CASE("memory is bounded, and answers while the database does not", "[serve]") {
   ServedSite site({"serve.memory=3KiB", "database.serve_connections=2"});
   for (int i = 0; i < 6; ++i) {
