@@ -44,6 +44,13 @@ int RenderRole::free_slots() const {
   return std::min(concurrency - rendering_, 4 * concurrency - static_cast<int>(held_.size()));
 }
 
+// While a slot is free, the last claim took all that there was, and new work announces itself.
+void RenderRole::make_room(const std::function<void()>& release) {
+  const bool was_full = free_slots() <= 0;
+  release();
+  if (was_full) node_.wakeups.signal(Topic::render).notify();
+}
+
 // This node renews, so it takes short leases: after a crash its pages are soon offered again.
 Duration RenderRole::lease_length() const {
   return std::min<Duration>(node_.settings->render.lease, 15s);
@@ -52,13 +59,16 @@ Duration RenderRole::lease_length() const {
 Task<Polled> RenderRole::poll() {
   if (const auto wait = std::chrono::ceil<Duration>(node_.no_browser_until - Clock::now()); wait > 0ms)
     co_return Polled{false, wait};
-  Claims::Claimed claimed = co_await claims_.claim(free_slots(), lease_length());
+  const int room = free_slots();
+  Claims::Claimed claimed = co_await claims_.claim(room, lease_length());
   for (Lease& lease : claimed.leases) {
     ++rendering_;
     held_.push_back(lease.token);
     tasks_.spawn("render", work(std::move(lease)));
   }
   held_changed_.notify();
+  // Slots that came free meanwhile woke nobody.
+  if (std::cmp_equal(claimed.leases.size(), room)) claimed.next = 0ms;
   co_return Polled{!claimed.leases.empty(), claimed.next};
 }
 
@@ -102,8 +112,7 @@ Task<> RenderRole::work(Lease lease) {
   std::optional<std::string> no_browser;
   if (const Render& made = finished[0].render; made.no_browser && made.failure && !aborted_)
     note_no_browser(no_browser.emplace(one_line(made.failure->reason)));
-  --rendering_;
-  node_.wakeups.signal(Topic::render).notify();
+  make_room([this] { --rendering_; });
   try {
     if (aborted_ || no_browser) {
       co_await node_.database.run(
@@ -116,10 +125,8 @@ Task<> RenderRole::work(Lease lease) {
   } catch (const std::runtime_error& error) {
     spdlog::warn("a result was not stored, so its page will be rendered again: {}", error.what());
   }
-  const bool was_full = free_slots() <= 0;
-  held_.remove_if([&](const LeaseToken& held) { return held.secret == token.secret; });
+  make_room([&] { held_.remove_if([&](const LeaseToken& held) { return held.secret == token.secret; }); });
   held_changed_.notify();
-  if (was_full) node_.wakeups.signal(Topic::render).notify();
 }
 
 Task<> RenderRole::renew() {

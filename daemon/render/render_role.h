@@ -20,6 +20,7 @@ class RenderRole : public Role {
 
  private:
   int free_slots() const;
+  void make_room(const std::function<void()>& release);
   Duration lease_length() const;
   Task<Polled> poll();
   void note_no_browser(std::string_view cause);
