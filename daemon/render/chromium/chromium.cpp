@@ -1,5 +1,6 @@
 #include "daemon/render/chromium/chromium.h"
 
+#include <cmath>
 #include <filesystem>
 #include <set>
 
@@ -18,6 +19,9 @@ using SettingsSource = CurrentSettings;
 constexpr Duration kRestartAfter = 2s;
 // Each browser has at most a message and a look at its processes there.
 constexpr std::size_t kMaxPendingWork = 1024;
+// However slow the origin is, each core starts forty pages a second.
+constexpr Duration kLongestTurn = 25ms;
+constexpr Duration kLongestWaitForTurn = 250ms;
 
 class ChromiumRenderer final : public Renderer {
  public:
@@ -30,6 +34,7 @@ class ChromiumRenderer final : public Renderer {
         pool_(loop, 2, kMaxPendingWork),
         resolver_(loop),
         assets_(settings_()->render.asset_cache.count),
+        starts_({static_cast<int>(std::ceil(config::usable_cores())), kLongestTurn, kLongestWaitForTurn}),
         tasks_(loop),
         tabs_(tasks_) {
     std::error_code still_in_use;
@@ -91,6 +96,7 @@ class ChromiumRenderer final : public Renderer {
       browser = take_browser();
       if (co_await browser->started(visit.deadline)) {
         visit.with_frames = visit.with_frames || browser->needs_frames(origin_of(visit.request.url));
+        visit.turn = co_await starts_.take();
         if (!in_new_tab) tab = co_await tabs_.take(*browser, Tab::purpose_of(visit), visit.deadline);
         if (!tab) tab = new_tab(browser, visit);
         co_await chromium::drive(*tab, visit, assets_, metrics_);
@@ -150,6 +156,7 @@ class ChromiumRenderer final : public Renderer {
   WorkerPool pool_;
   chromium::Resolver resolver_;
   AssetCache assets_;
+  chromium::Starts starts_;
   TaskGroup tasks_;
   chromium::TabPool tabs_;
 

@@ -22,6 +22,11 @@ constexpr Duration kLeavesWithin = 1s;
 constexpr Duration kFirstLookWithin = 200ms;
 constexpr Duration kSoon = 10ms;
 
+struct Ready {
+  PageState page;
+  std::optional<Json> written;
+};
+
 class Driver {
  public:
   Driver(Tab& tab, Visit& visit, AssetCache& assets, metrics::Catalogue& metrics)
@@ -37,7 +42,7 @@ class Driver {
     if (!co_await tab_.begin(visit_, std::bind_front(&Driver::on_event, this))) co_return;
     navigate();
     while (!visit_.over() && Clock::now() < visit_.deadline) {
-      if (auto page = co_await finish_load()) co_await capture(std::move(*page));
+      if (auto ready = co_await finish_load()) co_await capture(std::move(*ready));
     }
     if (!visit_.over()) time_out();
     if (visit_.failure && !tab_.guard().refused_endpoint().empty()) {
@@ -97,6 +102,7 @@ class Driver {
     const bool main = event.value("frameId", "") == visit_.main_frame;
     if (method == "Page.domContentEventFired") {
       visit_.parsed = visit_.document.has_value();
+      if (visit_.parsed) visit_.turn.reset();
       visit_.stir();
     } else if (method == "Page.loadEventFired") {
       visit_.stir();
@@ -121,7 +127,7 @@ class Driver {
   }
 
   // Nothing if the visit ended, its time is up, or another document began to load.
-  Task<std::optional<PageState>> finish_load() {
+  Task<std::optional<Ready>> finish_load() {
     // A deferred script that hangs keeps the event from coming, so look anyway after a while.
     co_await wait_until([this] { return visit_.parsed; }, Clock::now() + 1s);
     if (!visit_.document) co_return std::nullopt;
@@ -143,7 +149,9 @@ class Driver {
       }
       const auto asked = Clock::now();
       const int stirs = visit_.stirs;
-      const auto described = co_await evaluate(look_expression(step, wait_for, away), visit_.deadline);
+      // A site's pages are much alike. If the last was ready at the first look, that look saves a call.
+      const bool write = ++looks_ == 1 && tab_.looks_needed() == 1;
+      auto described = co_await evaluate(look_expression(step, wait_for, away, write), visit_.deadline);
       if (!current()) break;
       if (!described || described->is_null()) {
         step = {.kind = Step::Kind::wait, .reason = reason_, .until = Clock::now() + kSoon};
@@ -152,7 +160,10 @@ class Driver {
         step = readiness.next(page, visit_.traffic, asked);
         const bool unrecorded = interceptor_.holds_answers() && page.ready_flag != true && !page.left;
         if (step.kind == Step::Kind::capture) {
-          if (!unrecorded && asked >= visit_.leaving_until) co_return page;
+          if (!unrecorded && asked >= visit_.leaving_until) {
+            Json& written = (*described)["written"];
+            co_return Ready{page, written.is_null() ? std::nullopt : std::optional(std::move(written))};
+          }
           step = {
               .kind = Step::Kind::wait, .reason = "the page is still at work", .until = Clock::now() + kSoon};
         }
@@ -183,9 +194,11 @@ class Driver {
     visit_.fail(Kind::rejected, "never became ready: " + reason_);
   }
 
-  Task<> capture(PageState page) {
+  Task<> capture(Ready ready) {
+    auto& [page, written] = ready;
+    tab_.note_looks_needed(looks_);
     const int load = visit_.loads;
-    auto written = co_await evaluate(kWriteExpression, visit_.deadline + kCaptureGrace);
+    if (!written) written = co_await evaluate(kWriteExpression, visit_.deadline + kCaptureGrace);
     if (!written || visit_.loads != load) co_return;
     const std::string address = written->at("address");
     if (visit_.away() && !same_target(visit_.settings.site, visit_.request.url, address))
@@ -250,6 +263,7 @@ class Driver {
   Visit& visit_;
   Interceptor interceptor_;
   int memory_kills_;
+  int looks_ = 0;
   std::string reason_ = "the document does not end, or a script does not stop";
 };
 

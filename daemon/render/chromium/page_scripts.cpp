@@ -1,8 +1,7 @@
 #include "daemon/render/chromium/page_scripts.h"
 
 #include <fmt/format.h>
-
-#include <sstream>
+#include <re2/re2.h>
 
 #include "scheduler/render/capture.h"
 
@@ -29,14 +28,11 @@ constexpr const char* kModules =
     ;
 
 // A page cannot be given modules before its own scripts. These import only each other's functions, each in
-// one line, so they work as one script without those words.
-std::string as_one_script(const std::string& modules) {
-  std::string script;
-  std::istringstream lines(modules);
-  for (std::string line; std::getline(lines, line);) {
-    if (!line.starts_with("import ")) script += line.substr(line.starts_with("export ") ? 7 : 0) + '\n';
-  }
-  return script;
+// one line, so they work as one script without those words. The browser copies the text for every document,
+// so comments and indentation go too.
+std::string as_one_script(std::string modules) {
+  RE2::GlobalReplace(&modules, R"((?m)^import .*|^export |/\*\*(?s:.*?)\*/|^ *//.*|^ +)", "");
+  return modules;
 }
 
 std::optional<Duration> span_of(const Json& milliseconds) {
@@ -55,12 +51,13 @@ const std::string& installation() {
   return text;
 }
 
-std::string look_expression(const Step& step, const std::string& wait_for, bool away) {
+std::string look_expression(const Step& step, const std::string& wait_for, bool away, bool write) {
   return fmt::format("window.__prerenderd?.look({})", to_text({{"waitFor", wait_for},
                                                                {"skip", step.most.count()},
                                                                {"reveal", step.kind == Step::Kind::reveal},
                                                                {"pin", step.pin},
-                                                               {"away", away}}));
+                                                               {"away", away},
+                                                               {"write", write}}));
 }
 
 PageState page_state_of(const Json& described) {

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 #include "daemon/render/chromium/messages.h"
 #include "daemon/render/chromium/page_scripts.h"
 #include "scheduler/url/url.h"
@@ -190,14 +188,21 @@ Task<> Tab::wipe() {
   if (!co_await changed_.wait_until([this] { return blank_ || spoiled_; }, deadline)) spoil();
   if (spoiled_ || !showed_page) co_return;
 
-  const std::array<std::pair<std::string_view, Json>, 3> calls{
-      {{"Runtime.evaluate", {{"expression", kClear}}},
-       {"Storage.clearDataForOrigin", {{"origin", origin_}, {"storageTypes", "all"}}},
-       {"Page.resetNavigationHistory", Json::object()}}};
-  for (const auto& [method, params] : calls) {
-    const Reply reply = co_await call(method, params, deadline);
-    if (!reply.error.empty() || reply.result.contains("exceptionDetails")) co_return spoil();
-  }
+  const auto unanswered = std::make_shared<int>(0);
+  const auto ask = [&](std::string_view method, const Json& params) {
+    ++*unanswered;
+    devtools_.send(page_, method, params, [this, unanswered](const Reply& reply) {
+      if (!reply.error.empty() || reply.result.contains("exceptionDetails")) spoil();
+      if (--*unanswered == 0) changed_.notify();
+    });
+  };
+  const auto answered = [&] { return *unanswered == 0; };
+  // This answer comes after all that the page told the browser, so the rest waits for it.
+  ask("Runtime.evaluate", {{"expression", kClear}});
+  if (!co_await changed_.wait_until(answered, deadline) || spoiled_) co_return spoil();
+  ask("Storage.clearDataForOrigin", {{"origin", origin_}, {"storageTypes", "all"}});
+  ask("Page.resetNavigationHistory", Json::object());
+  if (!co_await changed_.wait_until(answered, deadline)) spoil();
 }
 
 Task<> Tab::close() {

@@ -51,6 +51,9 @@ class Tab {
   bool warm() const { return visits_ > 1; }
   // Notes a request, and says whether an earlier visit may have left its answer in the browser's HTTP cache.
   bool asked_before(const std::string& url);
+  // Until its last page was ready.
+  int looks_needed() const { return looks_needed_; }
+  void note_looks_needed(int looks) { looks_needed_ = looks; }
 
   const std::string& purpose() const { return purpose_; }
   const std::string& page() const { return page_; }
@@ -79,6 +82,7 @@ class Tab {
 
   OnEvent on_event_;  // set during a visit
   int visits_ = 0;
+  int looks_needed_ = 0;
   bool spoiled_ = false;
   bool closed_ = false;
   bool blank_ = true;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "config/settings.h"
+#include "daemon/render/chromium/starts.h"
 #include "daemon/render/renderer.h"
 #include "http/loop.h"
 #include "scheduler/render/capture.h"
@@ -29,6 +30,7 @@ struct Visit {
   Clock::time_point began = Clock::now();
   Itinerary itinerary{settings.site, request.url};
   bool with_frames = false;  // its tab draws frames, or that of the next try must
+  Starts::Turn turn;         // until its first document is parsed
   std::string main_frame;
   std::set<std::string> subframes;
   std::map<std::string, std::string>

@@ -108,6 +108,15 @@ TEST_CASE("a tab is not used again after a worker, a dialog or a password", "[re
   CHECK(!in_warm_tab(rig.origin));
 }
 
+TEST_CASE("a page is not taken early because the one before it was ready at once", "[render]") {
+  Rig rig;
+  rig.app("/page", "app.textContent = 'Plain'");
+  for (int round = 0; round < 3; ++round) CHECK_THAT(captured(rig.render("/page")).html, has("Plain"));
+  rig.app("/page", "app.textContent = 'Too early'; setTimeout(() => app.textContent = 'Blue kettle', 2000)");
+  CHECK_THAT(captured(rig.render("/page")).html, has("Blue kettle") && lacks("Too early"));
+  CHECK(in_warm_tab(rig.origin));
+}
+
 TEST_CASE("an answer that comes after its render sets no cookie in the next", "[render]") {
   Rig rig;
   serve_litter(rig.origin);

@@ -14,6 +14,7 @@ import { watchDocument } from './watch.mjs';
  * @property {boolean} [reveal]
  * @property {boolean} [pin]
  * @property {boolean} [away] This document is a stop on a redirect's way, and is free to leave.
+ * @property {boolean} [write] The page is expected to be ready, so the look writes it too.
  */
 
 /**
@@ -54,6 +55,7 @@ export function install(maxLength) {
   let atLastLook = { begun: 0, turns: 0 };
   const turns = () => clock.runs() + watched.changes();
   const saysReady = () => Reflect.get(window, 'prerenderReady') === true;
+  const write = () => left?.written ?? serialize(watched, maxLength, pinned);
 
   /** @param {boolean} busy */
   function describe(busy) {
@@ -100,7 +102,8 @@ export function install(maxLength) {
       idle = await real.idle(BUSY_AFTER_MS);
     }
     atLastLook = { begun: awaited.begun(), turns: turns() };
-    return left?.state ?? describe(!idle);
+    const state = left?.state ?? describe(!idle);
+    return order.write && document.readyState === 'complete' ? { ...state, written: write() } : state;
   }
 
   // A page that has shown its content and then moves on by itself is no redirect. It is kept as it was.
@@ -120,6 +123,5 @@ export function install(maxLength) {
     if (left && !sameDocument) event.preventDefault();
   });
 
-  const write = () => left?.written ?? serialize(watched, maxLength, pinned);
   Object.defineProperty(window, '__prerenderd', { value: { look, write } });
 }
