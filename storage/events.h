@@ -12,7 +12,7 @@ void write_events(Connection& connection, std::span<const Event> events);
 void touch_pages(Connection& connection, std::span<const TargetId> targets);
 void touch_any_page(Connection& connection);
 
-enum class TransactionId : std::int64_t { unknown = INT64_MAX };
+enum class TransactionId : std::int64_t { none = 0, unknown = INT64_MAX };
 
 struct EventPosition {
   std::string snapshot;

@@ -58,7 +58,7 @@ class Pages::Reading {
   }
 
   Found finish(std::optional<storage::StoredPage> stored) {
-    const auto horizon = stored ? stored->horizon : storage::TransactionId{};
+    const auto horizon = stored ? stored->horizon : storage::TransactionId::none;
     const bool overtaken = newest_change_ >= horizon;
     Found found{.overtaken = overtaken};
     const Instant now = Clock::now();
