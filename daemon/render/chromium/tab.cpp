@@ -94,22 +94,28 @@ Task<> Tab::open(Visit& visit) {
   devtools_.send(page_, "Emulation.setLocaleOverride", {{"locale", settings.language}});
 
   // The page's process takes calls in order, and must have had them all before the first document comes.
-  params = {{"timezoneId", settings.timezone}};
-  const Reply last = co_await call("Emulation.setTimezoneOverride", std::move(params), visit.deadline);
-  if (last.error.empty()) co_return;
-  const bool unknown = last.error.find("imezone") != std::string::npos;
-  visit.fail(RenderFailure::Kind::failed,
-             unknown ? "site.timezone: the browser knows no such zone" : last.error);
+  Calls last{{"Emulation.setTimezoneOverride", {{"timezoneId", settings.timezone}}}};
+  const std::string error = co_await call(std::move(last), visit.deadline);
+  if (error.empty()) co_return;
+  const bool unknown = error.find("imezone") != std::string::npos;
+  visit.fail(RenderFailure::Kind::failed, unknown ? "site.timezone: the browser knows no such zone" : error);
 }
 
-Task<Reply> Tab::call(std::string_view method, Json params, Clock::time_point deadline) {
-  const auto answer = std::make_shared<std::optional<Reply>>();
-  devtools_.send(page_, method, params, [this, answer](Reply reply) {
-    *answer = std::move(reply);
-    changed_.notify();
-  });
-  co_await changed_.wait_until([&] { return answer->has_value(); }, deadline);
-  co_return std::move(*answer).value_or(Reply{.error = "the tab did not answer in time"});
+Task<std::string> Tab::call(Calls calls, Clock::time_point deadline) {
+  const auto replies = std::make_shared<std::vector<Reply>>();
+  for (const auto& [method, params] : calls) {
+    devtools_.send(page_, method, params, [this, replies](Reply reply) {
+      replies->push_back(std::move(reply));
+      changed_.notify();
+    });
+  }
+  if (!co_await changed_.wait_until([&] { return replies->size() == calls.size(); }, deadline))
+    co_return "the tab did not answer in time";
+  for (const Reply& reply : *replies) {
+    if (!reply.error.empty()) co_return reply.error;
+    if (reply.result.contains("exceptionDetails")) co_return "a script failed";
+  }
+  co_return "";
 }
 
 void Tab::watch_session(const std::string& session) {
@@ -188,21 +194,13 @@ Task<> Tab::wipe() {
   if (!co_await changed_.wait_until([this] { return blank_ || spoiled_; }, deadline)) spoil();
   if (spoiled_ || !showed_page) co_return;
 
-  const auto unanswered = std::make_shared<int>(0);
-  const auto ask = [&](std::string_view method, const Json& params) {
-    ++*unanswered;
-    devtools_.send(page_, method, params, [this, unanswered](const Reply& reply) {
-      if (!reply.error.empty() || reply.result.contains("exceptionDetails")) spoil();
-      if (--*unanswered == 0) changed_.notify();
-    });
-  };
-  const auto answered = [&] { return *unanswered == 0; };
-  // This answer comes after all that the page told the browser, so the rest waits for it.
-  ask("Runtime.evaluate", {{"expression", kClear}});
-  if (!co_await changed_.wait_until(answered, deadline) || spoiled_) co_return spoil();
-  ask("Storage.clearDataForOrigin", {{"origin", origin_}, {"storageTypes", "all"}});
-  ask("Page.resetNavigationHistory", Json::object());
-  if (!co_await changed_.wait_until(answered, deadline)) spoil();
+  // The page's answer comes after all that it told the browser, so the browser's part waits for it.
+  Calls in_page{{"Runtime.evaluate", {{"expression", kClear}}}};
+  Calls in_browser{{"Storage.clearDataForOrigin", {{"origin", origin_}, {"storageTypes", "all"}}},
+                   {"Page.resetNavigationHistory", Json::object()}};
+  std::string error = co_await call(std::move(in_page), deadline);
+  if (error.empty() && !spoiled_) error = co_await call(std::move(in_browser), deadline);
+  if (!error.empty()) spoil();
 }
 
 Task<> Tab::close() {

@@ -61,13 +61,20 @@ class Tab {
   const AddressGuard& guard() const { return *guard_; }
 
  private:
+  struct Call {
+    std::string_view method;
+    Json params;
+  };
+  using Calls = std::vector<Call>;
+
   Task<> open(Visit& visit);
   Task<std::string> ask_browser(Visit& visit, std::string_view method, Json params, std::string field);
   void watch_session(const std::string& session);
   void listen(const std::string& session);
   void on_event(const std::string& session, const std::string& method, const Json& event);
   void on_frame_committed(const Json& frame);
-  Task<Reply> call(std::string_view method, Json params, Clock::time_point deadline);
+  // Sends them to the page together, and waits for every answer. Gives the first error, or "".
+  Task<std::string> call(Calls calls, Clock::time_point deadline);
 
   std::shared_ptr<Browser> browser_;
   DevTools& devtools_;
